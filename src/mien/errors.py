@@ -1,0 +1,31 @@
+"""The one exception for mistakes that a user can mend."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class MienError(ValueError):
+    """One sentence that names the file, row or option at fault, and the remedy."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> MienError:
+    """The error for a name that is not among `known`, with the nearest match if there is one."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.7)
+    if nearest:
+        return MienError(f"There is no {kind} {name!r}; did you mean {nearest[0]!r}?")
+    listed = ", ".join(choices[:40]) + (", …" if len(choices) > 40 else "")
+    return MienError(f"There is no {kind} {name!r}; choose from: {listed}.")
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Wrap the imports of an optional dependency, so that a missing one says how to install it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MienError(
+            f"{purpose} needs {error.name}; install it with"
+            f' `pip install ".[{extra}]"` in a clone of mien.'
+        ) from error
