@@ -1,0 +1,96 @@
+"""Batches without padding: the steps of every clip, end to end, as the rows of one tensor."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from mien.errors import MienError
+
+
+class Ragged:
+    """Says which rows of an (N, ...) tensor belong to which of B clips.
+
+    >>> Ragged([2, 1]).mean(torch.tensor([1.0, 3.0, 5.0]))
+    tensor([2., 5.])
+    """
+
+    def __init__(self, lengths: ArrayLike, device: torch.device | str = "cpu") -> None:
+        self.lengths: NDArray[np.int64] = np.array(lengths, dtype=np.int64)
+        if self.lengths.ndim != 1 or not self.lengths.size or self.lengths.min() < 1:
+            raise MienError("A batch needs at least one clip, and each clip at least one step.")
+        self.offsets: NDArray[np.int64] = np.zeros(len(self.lengths) + 1, np.int64)
+        self.lengths.cumsum(out=self.offsets[1:])
+        self.device = device
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def sum(self, rows: Tensor) -> Tensor:
+        """Each clip's sum over time: (N, ...) to (B, ...)."""
+        return rows.new_zeros(len(self), *rows.shape[1:]).index_add(0, self._clip, rows)
+
+    def mean(self, rows: Tensor) -> Tensor:
+        """Each clip's mean over time."""
+        return self.sum(rows) / self._counts.view(-1, *[1] * (rows.ndim - 1))
+
+    def max(self, rows: Tensor) -> Tensor:
+        """Each clip's maximum over time, per channel."""
+        return self.pad(rows, -torch.inf).max(1).values
+
+    def softmax(self, rows: Tensor) -> Tensor:
+        """The softmax over each clip's time, per channel: (N, ...) to (N, ...)."""
+        return self.unpad(self.pad(rows, -torch.inf).softmax(1))
+
+    def last(self, rows: Tensor) -> Tensor:
+        """Each clip's last step."""
+        return rows.index_select(0, self._last)
+
+    def repeat(self, per_clip: Tensor) -> Tensor:
+        """Each clip's value at every one of its steps: (B, ...) to (N, ...)."""
+        return per_clip.index_select(0, self._clip)
+
+    def previous(self, rows: Tensor) -> Tensor:
+        """Each step's predecessor, and zeros at the start of a clip."""
+        return rows.roll(1, 0).index_fill(0, self._first, 0)
+
+    def pad(self, rows: Tensor, value: float = 0.0) -> Tensor:
+        """(N, ...) to (B, T, ...), with `value` after each clip's end."""
+        padded = rows.new_full((self.mask.numel(), *rows.shape[1:]), value)
+        return padded.index_copy(0, self._real, rows).unflatten(0, self.mask.shape)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        """(B, T, ...) to (N, ...)."""
+        return padded[:, : self.mask.shape[1]].flatten(0, 1).index_select(0, self._real)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """(B, T), true at real steps."""
+        return self._tensor(np.arange(self.lengths.max()) < self.lengths[:, None])
+
+    @cached_property
+    def _real(self) -> Tensor:
+        return self._tensor(np.flatnonzero(np.arange(self.lengths.max()) < self.lengths[:, None]))
+
+    @cached_property
+    def _clip(self) -> Tensor:
+        return self._tensor(np.repeat(np.arange(len(self)), self.lengths))
+
+    @cached_property
+    def _counts(self) -> Tensor:
+        return self._tensor(self.lengths)
+
+    @cached_property
+    def _first(self) -> Tensor:
+        return self._tensor(self.offsets[:-1])
+
+    @cached_property
+    def _last(self) -> Tensor:
+        return self._tensor(self.offsets[1:] - 1)
+
+    def _tensor(self, array: NDArray[np.generic]) -> Tensor:
+        # A tensor made in inference mode could not be used for training later.
+        with torch.inference_mode(False):
+            return torch.as_tensor(array, device=self.device)
