@@ -1,0 +1,74 @@
+"""One job, run the same way in this process, in a local worker and on a cluster."""
+
+import logging
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from logging.handlers import QueueHandler
+from queue import SimpleQueue
+from typing import Generic, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from mien.errors import MienError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Seeds, thread counts and log handlers belong to the process, so a Dask worker's threads queue.
+_turn = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Report(Generic[Result]):
+    """What a worker sends back."""
+
+    outcome: Result | Exception
+    warnings: Sequence[logging.LogRecord] = ()
+
+    def deliver(self) -> Result | Exception:
+        """Log the worker's warnings in this process, and return its outcome."""
+        for record in self.warnings:
+            logger = logging.getLogger(record.name)
+            if logger.isEnabledFor(record.levelno):
+                logger.handle(record)
+        return self.outcome
+
+
+def worker_died() -> MienError:
+    return MienError("Its process crashed or was killed; if memory ran out, use fewer --jobs.")
+
+
+def run_here(function: Callable[[Item], Result], threads: int, item: Item) -> Result | Exception:
+    try:
+        with _limited_to(threads):
+            return function(item)
+    except Exception as error:
+        return error
+
+
+def run_remotely(function: Callable[[Item], Result], threads: int, item: Item) -> Report[Result]:
+    records: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    handler, logger = QueueHandler(records), logging.getLogger("mien")
+    with _turn:
+        logger.addHandler(handler)
+        outcome = run_here(function, threads, item)
+        logger.removeHandler(handler)
+    if isinstance(outcome, Exception) and not isinstance(outcome, MienError):
+        # Pickling drops the traceback.
+        outcome.add_note("In the worker:\n" + "".join(traceback.format_tb(outcome.__traceback__)))
+    return Report(outcome, [records.get() for _ in range(records.qsize())])
+
+
+@contextmanager
+def _limited_to(threads: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        # threadpoolctl cannot see the MKL that is linked into torch.
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        stack.enter_context(threadpool_limits(threads))
+        yield
