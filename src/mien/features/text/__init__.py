@@ -1,5 +1,25 @@
 """Words: what is said, when, and as which vectors."""
 
+from mien.features.text.encoder import (
+    DEFAULT_TEXT_MODEL,
+    encode_transcripts,
+    encode_words,
+    text_width,
+)
+from mien.features.text.speech import Samples, Utterance, find_utterances
+from mien.features.text.timing import time_words
+from mien.features.text.transcription import DEFAULT_WHISPER
 from mien.features.text.words import split_words
 
-__all__ = ["split_words"]
+__all__ = [
+    "DEFAULT_TEXT_MODEL",
+    "DEFAULT_WHISPER",
+    "Samples",
+    "Utterance",
+    "encode_transcripts",
+    "encode_words",
+    "find_utterances",
+    "split_words",
+    "text_width",
+    "time_words",
+]
