@@ -1,23 +1,12 @@
 """The cells in plain torch, for any device and precision. The fast kernels must agree with them."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
 from mien.nn.ragged import Ragged
-
-
-class Weights(NamedTuple):
-    """One direction of one layer, in torch's layout: gates i, f, g, o, or r, z, n."""
-
-    input: Tensor  # (gates * H, D)
-    hidden: Tensor  # (gates * H, H)
-    input_bias: Tensor
-    hidden_bias: Tensor
-    peephole: Tensor | None = None  # (3, H), for i, f and o
+from mien.nn.sweep import Sweep, Trace, Weights
 
 
 def lstm(x: Tensor, state: list[Tensor], weights: Weights) -> list[Tensor]:
@@ -41,20 +30,29 @@ def gru(x: Tensor, state: list[Tensor], weights: Weights) -> list[Tensor]:
     return [n + z * (h - n)]
 
 
-def scan(
-    rows: Tensor, ragged: Ragged, state: list[Tensor], weights: Weights, reverse: bool
-) -> tuple[list[Tensor], list[Tensor]]:
-    """Run one direction. Returns each part of the state at every row (N, H), and at the end."""
-    cell = lstm if len(state) == 2 else gru
-    order = np.argsort(-ragged.lengths, kind="stable")
-    step, rank = np.nonzero(np.arange(ragged.lengths.max())[:, None] < ragged.lengths[order])
-    clip = order[rank]
-    visit = ragged.offsets[clip + 1] - 1 - step if reverse else ragged.offsets[clip] + step
-    projected = linear(rows[visit], weights.input, weights.input_bias)
-    state, history = [part[order] for part in state], []
-    for x in projected.split(np.bincount(step).tolist()):
+class Packing:
+    """The order in which torch packs sequences: step by step, with the longest clips first."""
+
+    def __init__(self, ragged: Ragged, reverse: bool) -> None:
+        clips = np.argsort(-ragged.lengths, kind="stable")
+        step, rank = np.nonzero(np.arange(ragged.lengths.max())[:, None] < ragged.lengths[clips])
+        starts, ends = ragged.offsets[:-1], ragged.offsets[1:] - 1
+        rows = ends[clips[rank]] - step if reverse else starts[clips[rank]] + step
+        self.batch_sizes = torch.from_numpy(np.bincount(step))
+        self.clips, self.clips_back = ragged.tensor(clips), ragged.tensor(np.argsort(clips))
+        self.rows, self.rows_back = ragged.tensor(rows), ragged.tensor(np.argsort(rows))
+        self.last_rows = ragged.tensor(starts if reverse else ends)
+
+
+def scan(sweep: Sweep, ragged: Ragged) -> Trace:
+    """Run a sweep as a loop over steps."""
+    rows, state, weights, reverse = sweep
+    cell, packing = lstm if len(state) == 2 else gru, Packing(ragged, reverse)
+    projected = linear(rows[packing.rows], weights.input, weights.input_bias)
+    state, history = [part[packing.clips] for part in state], []
+    for x in projected.split(packing.batch_sizes.tolist()):
         state = cell(x, [part[: len(x)] for part in state], weights)
         history.append(state)
-    parts = [torch.cat(part)[np.argsort(visit)] for part in zip(*history, strict=True)]
-    end = ragged.offsets[:-1] if reverse else ragged.offsets[1:] - 1
-    return parts, [part[end] for part in parts]
+    parts = [torch.cat(part)[packing.rows_back] for part in zip(*history, strict=True)]
+    cells = parts[1] if cell is lstm else None
+    return Trace(parts[0], cells, [part[packing.last_rows] for part in parts])

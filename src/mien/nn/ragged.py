@@ -68,29 +68,30 @@ class Ragged:
     @cached_property
     def mask(self) -> Tensor:
         """(B, T), true at real steps."""
-        return self._tensor(np.arange(self.lengths.max()) < self.lengths[:, None])
+        return self.tensor(np.arange(self.lengths.max()) < self.lengths[:, None])
 
     @cached_property
     def _real(self) -> Tensor:
-        return self._tensor(np.flatnonzero(np.arange(self.lengths.max()) < self.lengths[:, None]))
+        return self.tensor(np.flatnonzero(np.arange(self.lengths.max()) < self.lengths[:, None]))
 
     @cached_property
     def _clip(self) -> Tensor:
-        return self._tensor(np.repeat(np.arange(len(self)), self.lengths))
+        return self.tensor(np.repeat(np.arange(len(self)), self.lengths))
 
     @cached_property
     def _counts(self) -> Tensor:
-        return self._tensor(self.lengths)
+        return self.tensor(self.lengths)
 
     @cached_property
     def _first(self) -> Tensor:
-        return self._tensor(self.offsets[:-1])
+        return self.tensor(self.offsets[:-1])
 
     @cached_property
     def _last(self) -> Tensor:
-        return self._tensor(self.offsets[1:] - 1)
+        return self.tensor(self.offsets[1:] - 1)
 
-    def _tensor(self, array: NDArray[np.generic]) -> Tensor:
+    def tensor(self, array: NDArray[np.generic]) -> Tensor:
+        """`array` on the batch's device."""
         # A tensor made in inference mode could not be used for training later.
         with torch.inference_mode(False):
             return torch.as_tensor(array, device=self.device)

@@ -1,7 +1,7 @@
-"""LSTM, peephole LSTM and GRU layers."""
+"""LSTM, peephole LSTM and GRU layers, and the choice of the backend that runs them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,20 +9,51 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from mien.nn import portable
+from mien.errors import MienError
+from mien.nn import cudnn, operators, portable
 from mien.nn.ragged import Ragged
+from mien.nn.sweep import Sweep, Trace, Weights
 
-State = Any
+State = Any  # as in torch: (h, c) for an LSTM and h for a GRU, each (layers * directions, B, H)
 
 
-@dataclass
 class Run:
-    output: Tensor
-    state: State
-    cells: Tensor
+    """What a layer made of a batch. Each part is put together only if it is asked for."""
+
+    def __init__(self, ragged: Ragged) -> None:
+        self._ragged = ragged
+        self._layers: list[list[tuple[Sweep, Trace]]] = []
+
+    @cached_property
+    def output(self) -> Tensor:
+        """The last layer's h at every step: (N, directions * H)."""
+        return self._top()
+
+    @cached_property
+    def cells(self) -> Tensor:
+        """The last layer's c at every step, for an LSTM: (N, directions * H)."""
+        found = []
+        for sweep, trace in self._layers[-1]:
+            cells = portable.scan(sweep, self._ragged).cells if trace.cells is None else trace.cells
+            if cells is None:
+                raise MienError("A GRU has no cells; use its output, or an LSTM.")
+            found.append(cells)
+        return _side_by_side(found)
+
+    @cached_property
+    def state(self) -> State:
+        """The state after each clip's last step, from which another run can go on."""
+        states = [trace.state for layer in self._layers for _, trace in layer]
+        parts = tuple(torch.stack(part) for part in zip(*states, strict=True))
+        return parts if len(parts) == 2 else parts[0]
+
+    def _top(self) -> Tensor:
+        return _side_by_side([trace.output for _, trace in self._layers[-1]])
 
 
 class Recurrent(nn.Module):
+    """A stack of recurrent layers, with torch's parameter names, gate order and initialisation."""
+
     gates: ClassVar[int]
     has_peepholes: ClassVar[bool] = False
 
@@ -36,6 +67,8 @@ class Recurrent(nn.Module):
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
+        if min(input_size, hidden_size, num_layers) < 1:
+            raise MienError("input_size, hidden_size and num_layers must each be at least 1.")
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bidirectional, self.dropout = bidirectional, dropout
         self.directions = 2 if bidirectional else 1
@@ -55,47 +88,70 @@ class Recurrent(nn.Module):
                 for name, shape in zip(self._names[-1], shapes.values(), strict=True):
                     setattr(self, name, nn.Parameter(torch.empty(shape).uniform_(-bound, bound)))
 
-    def weights(self, layer: int, direction: int = 0) -> portable.Weights:
+    def extra_repr(self) -> str:
+        sizes = f"{self.input_size}, {self.hidden_size}, {self.num_layers}"
+        return f"{sizes}, bidirectional={self.bidirectional}, dropout={self.dropout}"
+
+    def weights(self, layer: int, direction: int = 0) -> Weights:
+        """The parameters of one layer, going forward (0) or in reverse (1)."""
         names = self._names[layer * self.directions + direction]
-        return portable.Weights(*(getattr(self, name) for name in names))
+        return Weights(*(getattr(self, name) for name in names))
 
     def forward(
         self, x: Tensor, state: State | None = None, lengths: ArrayLike | None = None
     ) -> tuple[Tensor, State]:
-        ragged = Ragged(np.full(len(x), x.shape[1]) if lengths is None else lengths, x.device)
+        """Run a (B, T, D) batch. Steps past a clip's length are not read, and come out as zeros."""
+        if x.ndim != 3:
+            raise MienError(f"The input must be (batch, steps, features), not {tuple(x.shape)}.")
+        clips, steps, _ = x.shape
+        if lengths is None:
+            run = self.run(x.flatten(0, 1), Ragged(np.full(clips, steps), x.device), state)
+            return run.output.unflatten(0, (clips, steps)), run.state
+        ragged = Ragged(torch.as_tensor(lengths).tolist(), x.device)
+        if len(ragged) != clips or ragged.lengths.max() > steps:
+            raise MienError(f"Give {clips} lengths, one for each clip, of at most {steps} steps.")
         run = self.run(ragged.unpad(x), ragged, state)
         output = ragged.pad(run.output)
-        return nn.functional.pad(output, (0, 0, 0, x.shape[1] - output.shape[1])), run.state
+        return nn.functional.pad(output, (0, 0, 0, steps - output.shape[1])), run.state
 
     def run(self, rows: Tensor, ragged: Ragged, state: State | None = None) -> Run:
+        """Run an (N, D) batch without padding."""
+        return run_together([self], [rows], ragged, [state])[0]
+
+    def _sweeps(self, layer: int, rows: Tensor, ragged: Ragged, state: State | None) -> list[Sweep]:
+        count, shape = 2 if self.gates == 4 else 1, (len(ragged), self.hidden_size)
         if state is None:
-            zeros = rows.new_zeros(len(self._names), len(ragged), self.hidden_size)
-            state = (zeros, zeros) if self.gates == 4 else zeros
-        start, ends = state if self.gates == 4 else (state,), []
-        for layer in range(self.num_layers):
-            if layer:
-                rows = nn.functional.dropout(rows, self.dropout, self.training)
-            steps = []
-            for d in range(self.directions):
-                first = [part[layer * self.directions + d] for part in start]
-                parts, end = portable.scan(rows, ragged, first, self.weights(layer, d), d == 1)
-                steps.append(parts)
-                ends.append(end)
-            joined = [torch.cat(part, 1) for part in zip(*steps, strict=True)]
-            rows = joined[0]
-        final = tuple(torch.stack(part) for part in zip(*ends, strict=True))
-        return Run(rows, final if self.gates == 4 else final[0], joined[-1])
+            states = [[rows.new_zeros(shape)] * count] * self.directions
+        else:
+            parts = [state] if isinstance(state, Tensor) else state
+            if [part.shape for part in parts] != [(len(self._names), *shape)] * count:
+                wanted = "(h, c), each" if count == 2 else "one tensor"
+                raise MienError(f"The state must be {wanted} of shape {len(self._names), *shape}.")
+            first = layer * self.directions
+            states = [[part[first + d] for part in parts] for d in range(self.directions)]
+        return [
+            Sweep(rows, start, self.weights(layer, d), d == 1) for d, start in enumerate(states)
+        ]
 
 
 class LSTM(Recurrent):
+    """As `torch.nn.LSTM` with `batch_first=True`."""
+
     gates = 4
 
 
 class PeepholeLSTM(LSTM):
+    """An LSTM whose input and forget gates see the old cell, and whose output gate sees the new.
+
+    The peepholes `weight_ch_l*` are diagonal, as in Graves (2013) and ONNX.
+    """
+
     has_peepholes = True
 
 
 class GRU(Recurrent):
+    """As `torch.nn.GRU` with `batch_first=True`."""
+
     gates = 3
 
 
@@ -105,5 +161,38 @@ def run_together(
     ragged: Ragged,
     states: Sequence[State | None] | None = None,
 ) -> list[Run]:
-    states = states or [None] * len(layers)
-    return [a.run(x, ragged, s) for a, x, s in zip(layers, inputs, states, strict=True)]
+    """Run independent layers, such as one for each modality, side by side on the same clips."""
+    runs = [Run(ragged) for _ in layers]
+    stacks = list(zip(layers, inputs, states or [None] * len(layers), runs, strict=True))
+    for depth in range(max((layer.num_layers for layer in layers), default=0)):
+        pending = []
+        for layer, rows, state, run in stacks:
+            if depth < layer.num_layers:
+                if depth:
+                    rows = nn.functional.dropout(run._top(), layer.dropout, layer.training)
+                pending.append((run, layer._sweeps(depth, rows, ragged, state)))
+        traces = iter(_scan([sweep for _, sweeps in pending for sweep in sweeps], ragged))
+        for run, sweeps in pending:
+            run._layers.append([(sweep, next(traces)) for sweep in sweeps])
+    return runs
+
+
+def _scan(sweeps: list[Sweep], ragged: Ragged) -> list[Trace]:
+    for sweep in sweeps:
+        shape = int(ragged.offsets[-1]), sweep.weights.input.shape[1]
+        if sweep.rows.shape != shape:
+            given = tuple(sweep.rows.shape)
+            raise MienError(f"The input must have {shape} steps and features, not {given}.")
+    tensors = [x for sweep in sweeps for x in (sweep.rows, *sweep.state, sweep.weights.input)]
+    if all(x.is_cpu and x.dtype == torch.float32 for x in tensors):
+        return operators.scan(sweeps, ragged)
+    return [
+        (cudnn if sweep.rows.is_cuda and sweep.weights.peephole is None else portable).scan(
+            sweep, ragged
+        )
+        for sweep in sweeps
+    ]
+
+
+def _side_by_side(tensors: list[Tensor]) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(tensors, 1)

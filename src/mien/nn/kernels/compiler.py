@@ -1,0 +1,53 @@
+"""How kernels are compiled and cached, and the arrays that they take."""
+
+import zlib
+from pathlib import Path
+from typing import Annotated, cast, get_args
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from mien.compiled import Function
+
+# Any strides are allowed, so that one compilation serves every view. Vectors are loaded along
+# the last axis, which must therefore be dense unless a kernel says otherwise.
+Row = Annotated[NDArray[np.float32], numba.float32[:]]
+Matrix = Annotated[NDArray[np.float32], numba.float32[:, :]]
+Indices = Annotated[NDArray[np.int64], numba.int64[:]]
+
+# Kernels allocate nothing, so their views need no reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` for its annotated types, keep it on disk, and run it without the GIL."""
+    signature = tuple(
+        numba.int64 if annotation is int else get_args(annotation)[1]
+        for name, annotation in function.__annotations__.items()
+        if name != "return"
+    )
+    # numba names its cache after the function, and would miss an edit to code in another file.
+    function.__qualname__ += f"_{_SOURCES:x}"
+    return cast(Function, numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile `function` into the kernels that call it."""
+    compile_ = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, compile_(function))
+
+
+def empty(rows: int, columns: int) -> Matrix:
+    """An unfilled matrix that starts on a cache line.
+
+    numpy asks for huge pages where torch does not, which spares large batches most page faults.
+    """
+    memory = np.empty(rows * columns + 16, np.float32)
+    return np.ndarray((rows, columns), np.float32, memory, -memory.ctypes.data % 64)
+
+
+def repeated(row: Row, count: int) -> Matrix:
+    """A view of `row` as each of `count` rows."""
+    return np.ndarray((count, len(row)), np.float32, row, 0, (0, 4))

@@ -1,0 +1,127 @@
+"""The CPU kernels as the torch operators `mien::sweep` and `mien::sweep_backward`.
+
+They are defined without `torch.library.custom_op`, whose first call spends seconds importing
+torch's compiler. Each takes any number of independent sweeps, as flat lists of tensors.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mien.nn import threads
+from mien.nn.ragged import Ragged
+from mien.nn.sweep import Sweep, Trace
+
+Item = TypeVar("Item")
+Array = NDArray[np.float32]
+
+_INPUTS = 8  # rows, h, c and the five weights
+_OUTPUTS = 5  # output, cells, h, c and gates
+
+
+def scan(sweeps: Sequence[Sweep], ragged: Ragged) -> list[Trace]:
+    """Run float32 sweeps on the CPU, side by side."""
+    inputs: list[Tensor] = []
+    for rows, state, weights, _ in sweeps:
+        peephole = rows.new_zeros(3, state[0].shape[1]) if weights[4] is None else weights[4]
+        inputs += rows, state[0], state[-1], *weights[:4], peephole
+    strides = [-1 if sweep.reverse else 1 for sweep in sweeps]
+    outputs = _Sweep.apply(torch.from_numpy(ragged.lengths), strides, *inputs)
+    return [
+        Trace(output, cells, [h, c]) if len(sweep.state) == 2 else Trace(output, None, [h])
+        for sweep, (output, cells, h, c, _) in zip(sweeps, _split(outputs, _OUTPUTS), strict=True)
+    ]
+
+
+class _Sweep(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, lengths: Tensor, strides: list[int], *inputs: Tensor) -> Any:
+        outputs = torch.ops.mien.sweep(inputs, lengths, strides)
+        saved = [
+            x for out, cells, *_, gates in _split(outputs, _OUTPUTS) for x in (gates, out, cells)
+        ]
+        ctx.save_for_backward(*inputs, *saved)
+        ctx.set_materialize_grads(False)
+        ctx.lengths, ctx.strides = lengths, strides
+        return tuple(outputs)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
+        tensors, count = ctx.saved_tensors, len(ctx.strides) * _INPUTS
+        wanted = ctx.needs_input_grad[2:]
+        found = torch.ops.mien.sweep_backward(
+            tensors[:count], tensors[count:], gradients, wanted[::_INPUTS], ctx.lengths, ctx.strides
+        )
+        return None, None, *(x if keep else None for x, keep in zip(found, wanted, strict=True))
+
+
+def _sweep(inputs: list[Tensor], lengths: Tensor, strides: list[int]) -> list[Tensor]:
+    from mien.nn.kernels import sweep
+
+    clips = sweep.Schedule(lengths.numpy())
+    jobs = [
+        partial(sweep.forward, sweep.Inputs(*map(_array, x)), clips, stride)
+        for x, stride in zip(_split(inputs, _INPUTS), strides, strict=True)
+    ]
+    return _share_out(jobs, inputs)
+
+
+def _sweep_backward(
+    inputs: list[Tensor],
+    saved: list[Tensor],
+    gradients: list[Tensor | None],
+    rows_wanted: list[bool],
+    lengths: Tensor,
+    strides: list[int],
+) -> list[Tensor]:
+    from mien.nn.kernels import compiler, sweep
+
+    clips, jobs = sweep.Schedule(lengths.numpy()), []
+    groups = _split(inputs, _INPUTS), _split(saved, 3), _split(gradients, _OUTPUTS)
+    for tensors, kept, given, wanted, stride in zip(*groups, rows_wanted, strides, strict=True):
+        x = sweep.Inputs(*map(_array, tensors))
+        zeros = compiler.repeated(np.zeros(x.h.shape[1], np.float32), len(x.rows))
+        d = [zeros if gradient is None else _array(gradient) for gradient in given[:4]]
+        jobs.append(partial(sweep.backward, x, list(map(_array, kept)), d, wanted, clips, stride))
+    return _share_out(jobs, inputs)
+
+
+def _share_out(
+    jobs: Sequence[Callable[[int], Iterable[Array]]], inputs: list[Tensor]
+) -> list[Tensor]:
+    """Give each sweep a thread if that keeps most of them busy, or else all threads in turn."""
+    costs = [len(x[0]) * (x[3].numel() + x[4].numel()) for x in _split(inputs, _INPUTS)]
+    workers = threads.worthwhile(sum(costs), torch.get_num_threads())
+    if workers > 1 and 2 * len(jobs) > workers:
+        order = sorted(range(len(jobs)), key=costs.__getitem__, reverse=True)
+        done = threads.run([partial(jobs[index], 1) for index in order])
+        results = [done[order.index(index)] for index in range(len(jobs))]
+    else:
+        results = [job(workers) for job in jobs]
+    return [torch.from_numpy(array) for result in results for array in result]
+
+
+def _array(tensor: Tensor) -> Array:
+    """The tensor's memory, dense along its last axis."""
+    array = tensor.numpy(force=True)
+    return array if array.strides[-1] == 4 else array.copy()
+
+
+def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+_library = torch.library.Library("mien", "FRAGMENT")
+_library.define("sweep(Tensor[] inputs, Tensor lengths, int[] strides) -> Tensor[]")
+_library.define(
+    "sweep_backward(Tensor[] inputs, Tensor[] saved, Tensor?[] gradients, bool[] rows_wanted,"
+    " Tensor lengths, int[] strides) -> Tensor[]"
+)
+_library.impl("sweep", _sweep, "CPU")
+_library.impl("sweep_backward", _sweep_backward, "CPU")
