@@ -1,0 +1,69 @@
+"""Decoded video frames to upright pictures on the recording's clock."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A `Picture`: its pixels are converted only if they are asked for."""
+
+    time: float
+    _decoded: av.VideoFrame
+    _display: "_Display"
+
+    def rgb(self) -> NDArray[np.uint8]:
+        return self._display.show(self._decoded)
+
+
+class Footage:
+    """Passes on the frames from `start` to `end`, at strictly rising times."""
+
+    def __init__(self, start: float, end: float, pixel_aspect: Fraction | None) -> None:
+        self._start, self._end, self._pixel_aspect = start, end, float(pixel_aspect or 1)
+        self._latest = -math.inf
+        self._display: _Display | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self._latest >= self._end
+
+    def push(self, frame: av.VideoFrame, time: float) -> Iterator[Frame]:
+        self._display = self._display or _Display(frame, self._pixel_aspect)
+        if time > self._latest:
+            self._latest = time
+            if self._start <= time < self._end:
+                yield Frame(time, frame, self._display)
+
+
+class _Display:
+    """Shows frames as a player would: with square pixels, turned and mirrored as the file asks."""
+
+    def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
+        self._pixel_aspect = pixel_aspect
+        self._reformatter = VideoReformatter()
+        # The display matrix takes (x, y) to (a·x + c·y, b·x + d·y).
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
+        self._transposed = abs(b) > abs(a)
+        across, down = (c, b) if self._transposed else (a, d)
+        self._flips = [code for code, scale in ((1, across), (0, down)) if scale < 0]
+
+    def show(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
+        # Pixels become square by shrinking, so that no picture grows past the size limit.
+        width = max(1, round(frame.width * min(1.0, self._pixel_aspect)))
+        height = max(1, round(frame.height / max(1.0, self._pixel_aspect)))
+        pixels = self._reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+        if self._transposed:
+            pixels = cv2.transpose(pixels)
+        for code in self._flips:
+            pixels = cv2.flip(pixels, code)
+        return np.asarray(pixels, np.uint8)

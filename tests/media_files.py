@@ -1,0 +1,52 @@
+"""Small recordings whose content is known, written with PyAV."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+
+def tone(seconds, rate=16_000, hertz=220.0):
+    return (0.3 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)).astype("f4")
+
+
+def grey(level):
+    return np.full((48, 64, 3), level, np.uint8)
+
+
+def write_recording(
+    path, sounds=(), pictures=(), *, rate=16_000, codecs=("aac", "libx264"), adjust=None
+):
+    """Write `sounds`, as (time, channels × samples), and `pictures`, as (time, RGB pixels).
+
+    `adjust` may change the video stream before anything is encoded.
+    """
+    sounds, pictures = [(time, np.atleast_2d(s)) for time, s in sounds], list(pictures)
+    frames = []
+    with av.open(str(path), "w") as container:
+        if sounds:
+            layout = {1: "mono", 2: "stereo"}[len(sounds[0][1])]
+            audio = container.add_stream(codecs[0], rate, layout=layout)
+        for time, samples in sounds:
+            for first in range(0, samples.shape[1], 1024):
+                piece = np.ascontiguousarray(samples[:, first : first + 1024])
+                frame = av.AudioFrame.from_ndarray(piece, "fltp", layout)
+                frame.sample_rate, frame.time_base = rate, Fraction(1, rate)
+                frame.pts = round(time * rate) + first
+                frames.append((audio, frame))
+        if pictures:
+            video = container.add_stream(codecs[1], 25)
+            video.height, video.width = pictures[0][1].shape[:2]
+            video.codec_context.time_base = Fraction(1, 25 if path.suffix == ".avi" else 1000)
+            video.codec_context.thread_count = 1
+            if adjust:
+                adjust(video)
+        for time, pixels in pictures:
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            frame.pts, frame.time_base = round(time * 1000), Fraction(1, 1000)
+            frames.append((video, frame))
+        for stream, frame in sorted(frames, key=lambda pair: pair[1].time):
+            container.mux(stream.encode(frame))
+        for stream in container.streams:
+            container.mux(stream.encode())
+    return path
