@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
+from typing import Any
 
 from mien.errors import MienError, needs_extra
 from mien.jobs.job import Item, Report, Result, worker_died
@@ -16,14 +17,8 @@ def on_cluster(
 ) -> Generator[tuple[int, Report[Result]], None, None]:
     """Run each item through the scheduler at `address`, which reruns those of a lost worker."""
     with needs_extra("cluster", "--cluster"):
-        from distributed import Client, KilledWorker, as_completed
-    try:
-        client = Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise MienError(
-            f"No Dask scheduler answers at {address}; give --cluster the address that"
-            " `dask scheduler` prints, such as tcp://HOST:8786."
-        ) from error
+        from distributed import KilledWorker, as_completed
+    client = _connect(address)
 
     def run(indices: Sequence[int]) -> Iterator[tuple[int, Report[Result] | None]]:
         # Items are bound in a partial, because Dask would search a bare one for tasks to run.
@@ -40,8 +35,6 @@ def on_cluster(
             yield futures.pop(future), report
 
     with client:
-        if not client.nthreads():
-            logger.warning("The cluster at %s has no workers yet; waiting for one.", address)
         suspects = []
         for index, report in run(range(len(items))):
             if report is None:
@@ -52,3 +45,18 @@ def on_cluster(
         for suspect in suspects:
             for index, report in run([suspect]):
                 yield index, report or Report(worker_died())
+
+
+def _connect(address: str) -> Any:
+    from distributed import Client
+
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise MienError(
+            f"No Dask scheduler answers at {address}; give --cluster the address that"
+            " `dask scheduler` prints, such as tcp://HOST:8786."
+        ) from error
+    if not client.nthreads():
+        logger.warning("The cluster at %s has no workers yet; waiting for one.", address)
+    return client

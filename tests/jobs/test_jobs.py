@@ -1,0 +1,135 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from jobs.sample_jobs import act, multiply
+
+from mien.errors import MienError
+from mien.jobs import map_jobs
+
+TESTS = str(Path(__file__).parents[1])
+
+
+@pytest.fixture(autouse=True)
+def _importable_jobs(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", TESTS)
+
+
+def in_order(outcomes):
+    return [outcome for _, outcome in sorted(outcomes, key=lambda pair: pair[0])]
+
+
+def eventually(condition):
+    for _ in range(2400):
+        if condition():
+            return True
+        time.sleep(0.05)
+    return False
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_failures_and_warnings_reach_the_caller(jobs, caplog):
+    first, refused, failed, _, last = in_order(
+        map_jobs(act, [2, "refuse", "fail", "warn", 3], jobs=jobs)
+    )
+    assert (first, last) == (4, 9)
+    assert isinstance(refused, MienError)
+    assert isinstance(failed, KeyError)
+    assert caplog.messages == ["3 values are odd."]
+
+
+def test_a_dying_worker_costs_no_other_item(tmp_path):
+    first, crashed, once, last = in_order(map_jobs(act, [2, "crash", tmp_path / "x", 3], jobs=2))
+    assert (first, once, last) == (4, "second try", 9)
+    assert "crashed or was killed" in str(crashed)
+
+
+def test_no_items_give_nothing():
+    assert list(map_jobs(act, [], jobs=2)) == []
+
+
+def test_jobs_must_be_positive():
+    with pytest.raises(MienError, match="--jobs is 0"):
+        list(map_jobs(act, [1], jobs=0))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_workers_end_with_a_script_that_has_no_main_guard(tmp_path, ending):
+    script, pids = tmp_path / "script.py", tmp_path / "pids"
+    pids.mkdir()
+    script.write_text(
+        "import signal\n"
+        "from jobs.sample_jobs import linger\n"
+        "from mien.jobs import map_jobs\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"list(map_jobs(linger, [{str(pids)!r}] * 3, jobs=2))\n"
+    )
+    with subprocess.Popen([sys.executable, script], stderr=subprocess.DEVNULL) as parent:
+        eventually(lambda: len(list(pids.iterdir())) == 2)
+        parent.send_signal(ending)
+
+    def running(pid):
+        try:
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    workers = [int(path.name) for path in pids.iterdir()]
+    assert len(workers) == 2
+    assert eventually(lambda: not any(map(running, workers)))
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The address of a real scheduler with two workers, which restart when killed."""
+    folder = tmp_path_factory.mktemp("dask")
+    file = folder / "scheduler.json"
+    dask = [sys.executable, "-m", "dask"]
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    local += ["--scheduler-file", str(file)]
+    worker = [*dask, "worker", *local, "--nthreads", "2", "--local-directory", str(folder)]
+    environment = os.environ | {
+        "PYTHONPATH": TESTS,
+        "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0",
+    }
+    processes = [
+        subprocess.Popen(
+            command, env=environment, stderr=subprocess.DEVNULL, start_new_session=True
+        )
+        for command in ([*dask, "scheduler", *local, "--port", "0"], worker, worker)
+    ]
+    try:
+        assert eventually(lambda: file.exists() and file.read_text().endswith("}"))
+        yield json.loads(file.read_text())["address"]
+    finally:
+        for process in processes:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def test_results_do_not_depend_on_where_they_ran(cluster):
+    here = in_order(map_jobs(multiply, range(8), jobs=1))
+    assert all(threads == {1} for _, threads in here)
+    assert in_order(map_jobs(multiply, range(8), jobs=2)) == here
+    assert in_order(map_jobs(multiply, range(8), cluster=cluster)) == here
+
+
+def test_a_cluster_survives_killed_workers(cluster, tmp_path, caplog):
+    items = [tmp_path / "x", "crash", "warn", "refuse", *range(6)]
+    once, crashed, _, refused, *squares = in_order(map_jobs(act, items, cluster=cluster))
+    assert squares == [0, 1, 4, 9, 16, 25]
+    assert once == "second try"
+    assert "crashed or was killed" in str(crashed)
+    assert str(refused) == "No."
+    assert "3 values are odd." in caplog.messages
+
+
+def test_a_wrong_cluster_address_is_explained():
+    with pytest.raises(MienError, match="No Dask scheduler answers at nonsense://127"):
+        list(map_jobs(act, [1], cluster="nonsense://127.0.0.1"))
