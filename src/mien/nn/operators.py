@@ -6,7 +6,7 @@ torch's compiler. Each takes any number of independent sweeps, as flat lists of 
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,10 @@ from mien.nn import threads
 from mien.nn.ragged import Ragged
 from mien.nn.sweep import Sweep, Trace
 
+# The kernels are imported where they are used, because importing them starts numba.
+if TYPE_CHECKING:
+    from mien.nn.kernels.live import Live
+
 Item = TypeVar("Item")
 Array = NDArray[np.float32]
 
@@ -26,16 +30,26 @@ _OUTPUTS = 5  # output, cells, h, c and gates
 
 def scan(sweeps: Sequence[Sweep], ragged: Ragged) -> list[Trace]:
     """Run float32 sweeps on the CPU, side by side."""
-    inputs: list[Tensor] = []
-    for rows, state, weights, _ in sweeps:
-        peephole = rows.new_zeros(3, state[0].shape[1]) if weights[4] is None else weights[4]
-        inputs += rows, state[0], state[-1], *weights[:4], peephole
+    inputs = [tensor for sweep in sweeps for tensor in _flatten(sweep)]
     strides = [-1 if sweep.reverse else 1 for sweep in sweeps]
     outputs = _Sweep.apply(torch.from_numpy(ragged.lengths), strides, *inputs)
     return [
         Trace(output, cells, [h, c]) if len(sweep.state) == 2 else Trace(output, None, [h])
         for sweep, (output, cells, h, c, _) in zip(sweeps, _split(outputs, _OUTPUTS), strict=True)
     ]
+
+
+def live(sweeps: Sequence[Sweep]) -> "Live":
+    """A stack of layers, to be run outside torch on frames as they arrive."""
+    from mien.nn.kernels import live, sweep
+
+    return live.Live([sweep.Inputs(*(_array(x.float()) for x in _flatten(s))) for s in sweeps])
+
+
+def _flatten(sweep: Sweep) -> list[Tensor]:
+    rows, state, weights, _ = sweep
+    peephole = rows.new_zeros(3, state[0].shape[1]) if weights[4] is None else weights[4]
+    return [rows, state[0], state[-1], *weights[:4], peephole]
 
 
 class _Sweep(torch.autograd.Function):
@@ -95,16 +109,8 @@ def _sweep_backward(
 def _share_out(
     jobs: Sequence[Callable[[int], Iterable[Array]]], inputs: list[Tensor]
 ) -> list[Tensor]:
-    """Give each sweep a thread if that keeps most of them busy, or else all threads in turn."""
-    costs = [len(x[0]) * (x[3].numel() + x[4].numel()) for x in _split(inputs, _INPUTS)]
-    workers = threads.worthwhile(sum(costs), torch.get_num_threads())
-    if workers > 1 and 2 * len(jobs) > workers:
-        order = sorted(range(len(jobs)), key=costs.__getitem__, reverse=True)
-        done = threads.run([partial(jobs[index], 1) for index in order])
-        results = [done[order.index(index)] for index in range(len(jobs))]
-    else:
-        results = [job(workers) for job in jobs]
-    return [torch.from_numpy(array) for result in results for array in result]
+    costs = [x[0].shape[0] * (x[3].numel() + x[4].numel()) for x in _split(inputs, _INPUTS)]
+    return [torch.from_numpy(a) for arrays in threads.share_out(jobs, costs) for a in arrays]
 
 
 def _array(tensor: Tensor) -> Array:

@@ -28,6 +28,11 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    def check(self, rows: Tensor) -> None:
+        """Refuse a tensor that does not have a row for each step."""
+        if rows.shape[0] != self.offsets[-1]:
+            raise MienError(f"These clips have {self.offsets[-1]} rows, not {rows.shape[0]}.")
+
     def sum(self, rows: Tensor) -> Tensor:
         """Each clip's sum over time: (N, ...) to (B, ...)."""
         return rows.new_zeros(len(self), *rows.shape[1:]).index_add(0, self._clip, rows)

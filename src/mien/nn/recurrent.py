@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from mien.errors import MienError
 from mien.nn import cudnn, operators, portable
 from mien.nn.ragged import Ragged
 from mien.nn.sweep import Sweep, Trace, Weights
+
+if TYPE_CHECKING:
+    from mien.nn.kernels.live import Live
 
 State = Any  # as in torch: (h, c) for an LSTM and h for a GRU, each (layers * directions, B, H)
 
@@ -118,6 +121,14 @@ class Recurrent(nn.Module):
         """Run an (N, D) batch without padding."""
         return run_together([self], [rows], ragged, [state])[0]
 
+    def live(self) -> "Live":
+        """A copy for streaming one sequence from a zero state: `live.push(frames)`, on arrays."""
+        if self.bidirectional:
+            raise MienError("A bidirectional layer needs the whole clip, so it cannot stream.")
+        rows, clip = torch.empty(1, self.input_size), Ragged([1])
+        layers = range(self.num_layers)
+        return operators.live([self._sweeps(layer, rows, clip, None)[0] for layer in layers])
+
     def _sweeps(self, layer: int, rows: Tensor, ragged: Ragged, state: State | None) -> list[Sweep]:
         count, shape = 2 if self.gates == 4 else 1, (len(ragged), self.hidden_size)
         if state is None:
@@ -178,20 +189,16 @@ def run_together(
 
 
 def _scan(sweeps: list[Sweep], ragged: Ragged) -> list[Trace]:
-    for sweep in sweeps:
-        shape = int(ragged.offsets[-1]), sweep.weights.input.shape[1]
-        if sweep.rows.shape != shape:
-            given = tuple(sweep.rows.shape)
-            raise MienError(f"The input must have {shape} steps and features, not {given}.")
+    for rows, _, weights, _ in sweeps:
+        ragged.check(rows)
+        if rows.shape[1:] != weights.input.shape[1:]:
+            wanted, given = weights.input.shape[1], tuple(rows.shape)
+            raise MienError(f"This layer takes rows of {wanted} features, not {given}.")
     tensors = [x for sweep in sweeps for x in (sweep.rows, *sweep.state, sweep.weights.input)]
     if all(x.is_cpu and x.dtype == torch.float32 for x in tensors):
         return operators.scan(sweeps, ragged)
-    return [
-        (cudnn if sweep.rows.is_cuda and sweep.weights.peephole is None else portable).scan(
-            sweep, ragged
-        )
-        for sweep in sweeps
-    ]
+    plain = [sweep.rows.is_cuda and sweep.weights.peephole is None for sweep in sweeps]
+    return [(cudnn if p else portable).scan(s, ragged) for s, p in zip(sweeps, plain, strict=True)]
 
 
 def _side_by_side(tensors: list[Tensor]) -> Tensor:

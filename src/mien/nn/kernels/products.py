@@ -12,8 +12,8 @@ from mien.nn.kernels.simd import LANES
 from mien.nn.kernels.tiles import HEIGHT, WIDTH, multiply_tile, transpose_tile
 from mien.nn.kernels.vector import load, store
 
-# The most of the right operand that is packed at once: it should stay in the L2 cache.
-_DEPTH, _BREADTH = 192, 512
+# Large products go block by block, so that the packed operand stays in the L2 cache.
+_HEIGHT, _DEPTH, _BREADTH = 768, 192, 512
 
 
 @kernel
@@ -42,11 +42,12 @@ def multiply_packed(a: Matrix, panels: Matrix, start: Matrix, out: Matrix) -> No
 
 @kernel
 def _multiply(a: Matrix, b: Matrix, start: Matrix, out: Matrix, panels: Matrix) -> None:
-    for k in range(0, len(b), _DEPTH):
+    for i in range(0, len(a), _HEIGHT):
         for j in range(0, b.shape[1], _BREADTH):
-            _pack(b[k : k + _DEPTH, j : j + _BREADTH], panels)
-            so_far = out if k else start
-            multiply_packed(a[:, k : k + _DEPTH], panels, so_far[:, j:], out[:, j : j + _BREADTH])
+            block = out[i : i + _HEIGHT, j : j + _BREADTH]
+            for k in range(0, len(b), _DEPTH):
+                _pack(b[k : k + _DEPTH, j : j + _BREADTH], panels)
+                multiply_packed(a[i:, k : k + _DEPTH], panels, block if k else start[i:, j:], block)
 
 
 def packed(b: Matrix) -> Matrix:

@@ -52,6 +52,12 @@ def store(
         call(builder, name, ir.VoidType(), vector, address, ir.IntType(32)(4), mask)
 
 
+def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Start bringing `address` into the cache. It need not be valid."""
+    read, nearest, data = map(ir.IntType(32), (0, 3, 1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, nearest, data)
+
+
 def _mask(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
     limit = splat(builder, builder.trunc(count, INTEGERS.element))
     return builder.icmp_signed("<", INTEGERS(list(range(LANES))), limit)

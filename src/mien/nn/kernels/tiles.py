@@ -45,6 +45,9 @@ def _multiply(
     sums = {place: cgutils.alloca_once_value(builder, FLOATS(None)) for place in tile}
     with cgutils.for_range(builder, a.shape[1]) as loop:
         right = [simd.load(builder, b.address(loop.index, plus=j * LANES)) for j in range(columns)]
+        if rows == 1:  # a lone row spends its time waiting for the panel
+            for j in range(columns):
+                simd.prefetch(builder, b.address(loop.index, plus=4 * WIDTH + j * LANES))
         for i in range(rows):
             left = simd.splat(builder, builder.load(a.address(i, loop.index)))
             for j in range(columns):

@@ -110,10 +110,8 @@ def fetch(_typing: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         array = simd.Array(context, builder, row, arguments[0])
-        read, keep, data = map(ir.IntType(32), (0, 2, 1))
         with cgutils.for_range_slice(builder, simd.index(0), *array.shape, simd.index(16)) as loop:
-            address = array.address(loop[0])
-            simd.call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+            simd.prefetch(builder, array.address(loop[0]))
 
     return types.void(row), emit
 
