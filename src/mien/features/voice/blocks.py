@@ -1,5 +1,6 @@
 """Run an analysis over a recording of any length, block by block."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -48,15 +49,15 @@ class BlockExtractor:
         return self._advance(max(self._next, ready - ready % self._fewest))
 
     def finish(self) -> Stream:
-        return self._advance(self._first - len(self._samples) // -self._analysis.hop)
+        return self._advance(self._first + math.ceil(len(self._samples) / self._analysis.hop))
 
     def _advance(self, stop: int) -> Stream:
         """Describe the rows before `stop`, and forget the samples that only they needed."""
         analysis, hop = self._analysis, self._analysis.hop
         values = np.empty((stop - self._next, len(analysis.columns)), np.float32)
         energy = np.empty(len(values), np.float32)
-        edges = np.arange(self._next, stop + 1) * hop
-        edges = np.minimum(edges, self._first * hop + len(self._samples)) / SAMPLE_RATE
+        received = self._first * hop + len(self._samples)
+        edges = np.minimum(np.arange(self._next, stop + 1) * hop, received) / SAMPLE_RATE
 
         for done in range(0, len(values), analysis.block):
             count = min(analysis.block, len(values) - done)

@@ -4,6 +4,8 @@ Each frame goes through the same arithmetic wherever it lies in a batch, which B
 promise. So a choice between near-equal peaks never depends on how a recording was cut up.
 """
 
+from typing import TypeVar
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -14,11 +16,20 @@ from mien.corpus.stream import Floats, Indices
 HOP = 160
 
 Doubles = NDArray[np.float64]
+Reals = TypeVar("Reals", Floats, Doubles)
 
 
 def hann(size: int) -> Floats:
     """A Hann window without its zero ends."""
     return np.hanning(size + 2)[1:-1].astype(np.float32)
+
+
+def known_mean(values: Reals) -> Doubles:
+    """`np.nanmean` over rows, without its warning for a column that has no value."""
+    known = np.isfinite(values)
+    counts = known.sum(axis=0)
+    mean: Doubles = values.sum(axis=0, where=known) / np.where(counts, counts, np.nan)
+    return mean
 
 
 def frames_at(signal: Floats, starts: Indices, width: int) -> Floats:
@@ -39,17 +50,17 @@ def zero_phase(signal: Floats, taps: Floats, reach: int) -> Floats:
     return filter_at(signal, starts, taps, HOP).ravel()
 
 
-def autocorrelation(frames: Floats, lags: int) -> Floats:
+def autocorrelation(frames: Reals, lags: int) -> Reals:
     """(frames, lags), not normalised."""
-    out = np.empty((len(frames), lags), np.float32)
+    out = np.empty((len(frames), lags), frames.dtype)
     _autocorrelate(frames, out)
     return out
 
 
 def inverse_filter(frames: Floats, order: int) -> Floats:
-    """(frames, order + 1): the filter that whitens each windowed frame, reversed for `filter_at`."""
-    correlations = autocorrelation(frames, order + 1).astype(np.float64)
-    correlations[:, 0] *= 1 + 1e-6  # a noise floor above float32's rounding keeps it stable
+    """(frames, order + 1): the taps for `filter_at` that whiten each windowed frame."""
+    correlations = autocorrelation(frames.astype(np.float64), order + 1)
+    correlations[:, 0] *= 1 + 1e-9  # a faint noise floor keeps a pure tone's filter stable
     coefficients = np.zeros_like(correlations)
     _levinson(correlations, coefficients)
     return np.ascontiguousarray(coefficients[:, ::-1], np.float32)
@@ -66,14 +77,19 @@ def vertex(left: float, middle: float, right: float) -> tuple[float, float]:
 def _correlate(signal: Floats, starts: Indices, taps: Floats, out: Floats) -> None:
     for frame in range(len(out)):
         total, row = out[frame], taps[frame % len(taps)]
-        for k in range(len(row)):
-            tap, shifted = row[k], signal[starts[frame] + k :]
+        fours = len(row) // 4 * 4
+        for k in range(0, fours, 4):  # four taps a pass quarter the loads and stores of `total`
+            a, b, c, d, x = row[k], row[k + 1], row[k + 2], row[k + 3], signal[starts[frame] + k :]
             for i in range(len(total)):
-                total[i] += tap * shifted[i]
+                total[i] += a * x[i] + b * x[i + 1] + c * x[i + 2] + d * x[i + 3]
+        for k in range(fours, len(row)):
+            a, x = row[k], signal[starts[frame] + k :]
+            for i in range(len(total)):
+                total[i] += a * x[i]
 
 
 @kernel
-def _autocorrelate(frames: Floats, out: Floats) -> None:
+def _autocorrelate(frames: Reals, out: Reals) -> None:
     for frame in range(len(out)):
         row = frames[frame]
         for lag in range(out.shape[1]):

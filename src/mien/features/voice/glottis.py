@@ -1,4 +1,8 @@
-"""The glottal flow's derivative, by iterative adaptive inverse filtering (Alku 1992)."""
+"""The glottal flow's derivative, by iterative adaptive inverse filtering.
+
+This is GFM-IAIF (Perrotin and McLoughlin 2019). Its third-order glottis keeps the spectral tilt
+in the source, where the original IAIF leaves part of it in the vocal tract and so lowers Rd.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +14,7 @@ from mien.features.voice.filters import Doubles, filter_at, frames_at, hann, inv
 
 WIDTH = 640
 TRACT_ORDER = 18
-GLOTTIS_ORDER = 4
+GLOTTIS_ORDER = 3
 LEAK = 0.99
 POINTS = 128
 
@@ -34,27 +38,40 @@ def glottal_source(signal: Floats, centres: Indices, periods: Doubles) -> Source
     speech = frames_at(signal, centres - WIDTH // 2 - TRACT_ORDER, TRACT_ORDER + WIDTH)
     integral = speech.copy()  # undoes the lips' radiation
     _integrate(integral)
-    windowed = speech[:, TRACT_ORDER:] * _WINDOW
 
-    glottis = inverse_filter(windowed, 1)
-    tract = inverse_filter(_apply(glottis, speech) * _WINDOW, TRACT_ORDER)
-    glottis = inverse_filter(_apply(tract, integral) * _WINDOW, GLOTTIS_ORDER)
-    tract = inverse_filter(_apply(glottis, integral) * _WINDOW, TRACT_ORDER)
+    untilted = integral
+    for _ in range(GLOTTIS_ORDER):
+        untilted = _apply(_fit(untilted, 1), untilted)
+    tract = _fit(untilted, TRACT_ORDER)
+    glottis = _fit(_apply(tract, integral), GLOTTIS_ORDER)
+    tract = _fit(_apply(glottis, integral), TRACT_ORDER)
     derivative = _apply(tract, speech)
 
-    # Microphones differ in polarity. Closure is the derivative's sharper peak, and points down.
-    skew = (derivative * derivative * derivative * _WINDOW).sum(axis=1, keepdims=True)
-    polarity = -np.copysign(np.float32(1), skew)
+    # Microphones differ in polarity. Upright, closure is a trough of the derivative and a peak
+    # of the residual.
+    whitening = _fit(speech, TRACT_ORDER)
+    skew = _skewness(_apply(whitening, speech)) - _skewness(derivative)
+    polarity = np.copysign(np.float32(1), skew)[:, None]
+
     cycles, closures = np.empty((len(centres), POINTS)), np.empty_like(centres)
     _cut_cycles(derivative * polarity, periods, cycles, closures)
-    whitening = inverse_filter(windowed, TRACT_ORDER) * polarity
-    return Source(cycles, centres - WIDTH // 2 + closures, whitening)
+    return Source(cycles, centres - WIDTH // 2 + closures, whitening * polarity)
+
+
+def _fit(frames: Floats, order: int) -> Floats:
+    return inverse_filter(frames[:, -WIDTH:] * _WINDOW, order)
 
 
 def _apply(taps: Floats, frames: Floats) -> Floats:
-    """Filter each frame. Its first `TRACT_ORDER` samples only warm the filter up."""
-    starts = np.arange(len(frames)) * frames.shape[1] + TRACT_ORDER + 1 - taps.shape[1]
-    return filter_at(frames.ravel(), starts, taps, WIDTH)
+    """Filter each frame, which loses its first samples to warming the filter up."""
+    count, width = frames.shape
+    return filter_at(frames.ravel(), np.arange(count) * width, taps, width + 1 - taps.shape[1])
+
+
+def _skewness(frames: Floats) -> Floats:
+    energy = frames * frames * _WINDOW
+    skewness: Floats = (energy * frames).sum(axis=1) / energy.sum(axis=1) ** 1.5
+    return skewness
 
 
 @kernel

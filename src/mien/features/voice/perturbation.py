@@ -6,12 +6,12 @@ import numpy as np
 
 from mien.compiled import kernel
 from mien.corpus.stream import Floats, Indices
-from mien.features.voice.filters import Doubles, vertex
+from mien.features.voice.filters import Doubles, known_mean, vertex
 
 SIDE = 2
 """The cycles compared on each side of the one at a frame's centre."""
 
-# Beyond these, which are Praat's, two stretches are not neighbouring cycles of one voice.
+# Beyond these, two stretches are not neighbouring cycles of one voice.
 LEAST_LIKENESS = 0.3
 PERIOD_FACTOR = 1.3
 AMPLITUDE_FACTOR = 1.6
@@ -22,7 +22,7 @@ def perturbation(signal: Floats, centres: Indices, periods: Doubles) -> dict[str
     lengths, likeness = np.full((2, 2 * SIDE, len(centres)), np.nan)
     amplitudes = np.full((2 * SIDE + 1, len(centres)), np.nan)
     _follow_cycles(signal, centres, periods, lengths, likeness, amplitudes)
-    harmonic = np.minimum(_mean(likeness), 1 - 1e-4)
+    harmonic = np.minimum(known_mean(likeness), 1 - 1e-4)
     return {
         "jitter": _local_change(lengths, PERIOD_FACTOR),
         "shimmer": _local_change(amplitudes, AMPLITUDE_FACTOR),
@@ -33,15 +33,9 @@ def perturbation(signal: Floats, centres: Indices, periods: Doubles) -> dict[str
 def _local_change(values: Doubles, largest_factor: float) -> Doubles:
     """The mean difference between successive rows, as a fraction of the mean."""
     low, high = np.minimum(values[:-1], values[1:]), np.maximum(values[:-1], values[1:])
-    return _mean(np.where(high < largest_factor * low, high - low, np.nan)) / _mean(values)
-
-
-def _mean(values: Doubles) -> Doubles:
-    """`np.nanmean` over rows, without its warning for a column that has no value."""
-    known = np.isfinite(values)
-    counts = known.sum(axis=0)
-    mean: Doubles = values.sum(axis=0, where=known) / np.where(counts, counts, np.nan)
-    return mean
+    return known_mean(np.where(high < largest_factor * low, high - low, np.nan)) / known_mean(
+        values
+    )
 
 
 @kernel
@@ -80,7 +74,7 @@ def _next_cycle(signal: Floats, mark: int, period: int, direction: int) -> tuple
     """The distance to the stretch most like the cycle around `mark`, and their correlation."""
     cycle = signal[mark - period // 2 :]
     best_length, best = 0.0, 0.0
-    left = middle = 2.0
+    left = middle = 2.0  # above any correlation, so the range's edge is never a peak
     for lag in range(int(0.8 * period) - 1, int(1.25 * period) + 2):
         other = signal[mark - period // 2 + direction * lag :]
         product = own = others = np.float32(0)
@@ -88,7 +82,7 @@ def _next_cycle(signal: Floats, mark: int, period: int, direction: int) -> tuple
             product += cycle[i] * other[i]
             own += cycle[i] * cycle[i]
             others += other[i] * other[i]
-        right = product / math.sqrt(float(own) * float(others))
+        right = float(product) / math.sqrt(float(own) * float(others))
         if left < middle >= right:
             offset, height = vertex(left, middle, right)
             if height > best:

@@ -31,6 +31,7 @@ OCTAVE_COST = 0.02
 JUMP_COST = 0.35
 SWITCH_COST = 0.14
 
+# Keeping only what lies below 2 kHz allows half the rate, and leaves most noise out.
 _LOW_PASS = (np.sinc(np.arange(-15, 16) / 4) / 4).astype(np.float32) * hann(31)
 _WINDOW = hann(WIDTH)
 _WINDOW_CORRELATION = np.correlate(_WINDOW, _WINDOW, "full")[WIDTH - 1 :][: LONGEST + 2]
@@ -52,14 +53,14 @@ def track_pitch(signal: Floats, centres: Indices) -> Doubles:
     strengths[0] = VOICING_THRESHOLD + np.maximum(0, 2 - (1 + VOICING_THRESHOLD) * level)
     _find_candidates(correlations, lags, strengths)
 
-    chosen = _best_candidates(lags, strengths)
-    return RATE / lags[chosen, np.arange(count)][NEIGHBOURS:-NEIGHBOURS]
+    chosen: Doubles = lags[_best_candidates(lags, strengths), np.arange(count)]
+    return RATE / chosen[NEIGHBOURS:-NEIGHBOURS]
 
 
 def _best_candidates(lags: Doubles, strengths: Doubles) -> Indices:
     """Each frame's candidate on the best path through that frame and its neighbours."""
     octaves, voiced = np.log2(lags), np.isfinite(lags)
-    costs = np.fmax(  # (from, to, frames - 1)
+    costs = np.fmax(  # (from, to, frames - 1); a jump to or from "unvoiced" is NaN, and skipped
         JUMP_COST * np.abs(octaves[:, None, :-1] - octaves[:, 1:]),
         SWITCH_COST * (voiced[:, None, :-1] != voiced[:, 1:]),
     )
@@ -67,7 +68,8 @@ def _best_candidates(lags: Doubles, strengths: Doubles) -> Indices:
     for _ in range(NEIGHBOURS):
         past[:, 1:] = ((past + strengths)[:, None, :-1] - costs).max(axis=0)
         future[:, :-1] = ((future + strengths)[:, 1:] - costs).max(axis=1)
-    return (past + strengths + future).argmax(axis=0)
+    best: Indices = (past + strengths + future).argmax(axis=0)
+    return best
 
 
 @kernel

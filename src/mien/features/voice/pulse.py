@@ -4,10 +4,13 @@ from functools import cache
 
 import numpy as np
 
+from mien.corpus.stream import Indices
 from mien.features.voice.filters import Doubles
 from mien.features.voice.glottis import POINTS
 
 HARMONICS = 8
+RIPPLE = 0.25
+"""PSP ignores flow below this share of the peak, or ripple in the closed phase would rule it."""
 RD_VALUES = np.linspace(0.3, 2.7, 97)
 
 _PHASE = np.arange(POINTS) / POINTS
@@ -23,12 +26,13 @@ def pulse_shape(cycles: Doubles) -> dict[str, Doubles]:
     flow = derivative.cumsum(axis=1) / POINTS
     flow -= flow.min(axis=1, keepdims=True)
     peak = flow.max(axis=1)
+    crest = np.maximum(0, flow - RIPPLE * peak[:, None])
     levels = _harmonic_levels(derivative)
     return {
         "naq": peak / -derivative.min(axis=1),
         "qoq": (flow > peak[:, None] / 2).mean(axis=1),
         "h1_h2": levels[:, 0] - levels[:, 1],
-        "psp": _spectral_decay(flow) / _spectral_decay(np.ones(POINTS)),
+        "psp": _spectral_decay(crest) / _spectral_decay(np.ones(POINTS)),
         "rd": _nearest_rd(levels),
     }
 
@@ -36,23 +40,27 @@ def pulse_shape(cycles: Doubles) -> dict[str, Doubles]:
 def _harmonic_levels(cycles: Doubles) -> Doubles:
     """(frames, HARMONICS) in dB, about their mean."""
     levels: Doubles = 20 * np.log10(np.abs(np.fft.rfft(cycles)[:, 1 : HARMONICS + 1]))
-    return levels - levels.mean(axis=1, keepdims=True)
+    levels -= levels.mean(axis=1, keepdims=True)
+    return levels
 
 
 def _spectral_decay(flow: Doubles) -> Doubles:
     """Proportional to a in the least-squares fit of a·f² + b to the pulse's log spectrum."""
-    return np.log(np.hypot(flow @ _LOW_DFT.real, flow @ _LOW_DFT.imag)) @ _CURVATURE
+    decay: Doubles = np.log(np.hypot(flow @ _LOW_DFT.real, flow @ _LOW_DFT.imag)) @ _CURVATURE
+    return decay
 
 
 def _nearest_rd(levels: Doubles) -> Doubles:
     """The Rd of the LF pulse whose harmonics are nearest. Levels survive a microphone's phase."""
     models = _lf_levels()
-    return RD_VALUES[((models**2).sum(axis=1) - 2 * levels @ models.T).argmin(axis=1)]
+    nearest: Indices = ((models**2).sum(axis=1) - 2 * levels @ models.T).argmin(axis=1)
+    return RD_VALUES[nearest]
 
 
 @cache
 def _lf_levels() -> Doubles:
     """Harmonic levels of the Liljencrants–Fant pulse at each of `RD_VALUES` (Fant 1995)."""
+    # The flow peaks at tp and falls fastest at te; ta is the time that it then takes to close.
     rd, t = RD_VALUES[:, None], np.arange(512) / 512
     ta, rk = (4.8 * rd - 1) / 100, (22.4 + 11.8 * rd) / 100
     tp = 2 * (0.11 * rd / (0.5 + 1.2 * rk) - ta) / rk

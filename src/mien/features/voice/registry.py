@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
+from mien.errors import unknown
 from mien.features.extractor import VoiceExtractor
 from mien.features.voice.blocks import Analysis, BlockExtractor
 from mien.features.voice.covarep import covarep
+from mien.features.voice.encoder import speech_encoder
+from mien.features.voice.smile import is10
 
 DEFAULT_VOICE = "covarep"
-VOICE_SETS: dict[str, Callable[[], Analysis]] = {"covarep": covarep}
+VOICE_SETS: dict[str, Callable[[], Analysis]] = {"covarep": covarep, "opensmile": is10}
 
 
 def voice_extractor(name: str = DEFAULT_VOICE) -> VoiceExtractor:
@@ -21,4 +25,8 @@ def voice_extractor(name: str = DEFAULT_VOICE) -> VoiceExtractor:
 
 @cache
 def _analysis(name: str) -> Analysis:
-    return VOICE_SETS[name]()
+    if name in VOICE_SETS:
+        return VOICE_SETS[name]()
+    if "/" not in name and not Path(name).is_dir():
+        raise unknown("voice set", name, [*VOICE_SETS, "a speech encoder's OWNER/NAME or folder"])
+    return speech_encoder(name)

@@ -20,8 +20,7 @@ _OFFSETS = np.arange(-64, 64)
 
 def _wavelet(scale: int) -> Floats:
     t = np.arange(-4 * scale, 4 * scale + 1) / scale
-    wavelet: Doubles = np.cos(np.pi * t) * np.exp(-(t**2) / 2)
-    return (wavelet / np.linalg.norm(wavelet)).astype(np.float32)
+    return np.asarray(-np.cos(np.pi * t) * np.exp(-(t**2) / 2), np.float32)
 
 
 _WAVELETS = [_wavelet(scale) for scale in SCALES]
