@@ -3,6 +3,10 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class MienError(ValueError):
@@ -17,6 +21,15 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> MienError:
         return MienError(f"There is no {kind} {name!r}; did you mean {nearest[0]!r}?")
     listed = ", ".join(choices[:40]) + (", …" if len(choices) > 40 else "")
     return MienError(f"There is no {kind} {name!r}; choose from: {listed}.")
+
+
+def invalid(kind: str, error: "ValidationError") -> MienError:
+    """The error for the first value that pydantic refused."""
+    problems = error.errors()
+    name, value = problems[0]["loc"][0], problems[0]["input"]
+    # A value that may be of several types breaks one rule for each.
+    rules = dict.fromkeys(p["msg"].removeprefix("Input ") for p in problems if p["loc"][0] == name)
+    return MienError(f"The {kind} {name} cannot be {value!r}: it {', or '.join(rules)}.")
 
 
 @contextmanager

@@ -1,0 +1,38 @@
+"""Arguments and printing. Commands import what they need when they run, to start quickly."""
+
+import logging
+import sys
+
+import typer
+
+from mien.cli import demo, evaluate, inspect, predict, prepare, train
+from mien.errors import MienError
+
+app = typer.Typer(
+    help="Learn sentiment, emotions, traits, arousal and valence from words, voice and face.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+for command in (
+    demo.demo,
+    prepare.prepare,
+    inspect.inspect,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    logging.basicConfig(format="Warning: %(message)s")
+    try:
+        app(prog_name="mien")
+    except MienError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {where}{error.strerror or error}.")

@@ -1,12 +1,14 @@
 """What one modality holds for one clip, on its own clock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from numpy.typing import ArrayLike, NDArray
+
+from mien.errors import MienError
+from mien.manifests import Frozen
 
 Floats = NDArray[np.float32]
 Seconds = NDArray[np.float64]
@@ -14,19 +16,15 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
 
-class Compression(BaseModel):
+class Compression(Frozen):
     """Training reduces the columns from `start` onwards to `size` principal components."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     start: int
     size: int
 
 
-class Layout(BaseModel):
+class Layout(Frozen):
     """What a modality's numbers mean. It is the same for all clips of a corpus."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     columns: tuple[str, ...]
     reliability: Literal["presence", "given", "energy"] = "presence"
@@ -39,6 +37,17 @@ class Layout(BaseModel):
     def numbered(cls, width: int, *, lexical: bool = False) -> Self:
         """The layout of an array whose columns have no names."""
         return cls(columns=tuple(map(str, range(width))), lexical=lexical)
+
+    def difference(self, expected: Self) -> str:
+        """The first way in which this layout departs from another, for a message."""
+        if len(self.columns) != len(expected.columns):
+            return f"{len(self.columns)} columns instead of {len(expected.columns)}"
+        for own, other in zip(self.columns, expected.columns, strict=True):
+            if own != other:
+                return f"column {own!r} instead of {other!r}"
+        if self.reliability != expected.reliability:
+            return f"reliability from {self.reliability!r} instead of {expected.reliability!r}"
+        return "another kind of features"
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,14 @@ class Stream:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def trusted(self, reliability: ArrayLike, origin: str) -> Self:
+        """This stream with a reliability from outside, which `origin` names in a complaint."""
+        trust = np.nan_to_num(np.asarray(reliability, np.float32))
+        if trust.shape != (len(self),) or not ((trust >= 0) & (trust <= 1)).all():
+            raise MienError(f"{origin} must hold one number from 0 to 1 for each step.")
+        layout = self.layout.model_copy(update={"reliability": "given"})
+        return replace(self, layout=layout, reliability=trust)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import model_validator
 
 from mien.errors import unknown
+from mien.manifests import Frozen
 from mien.metrics.scales import ScaleName
 
 Kind = Literal["regression", "classes", "multilabel"]
 Resolution = Literal["clip", "frame"]
 
 
-class Target(BaseModel):
+class Target(Frozen):
     """One label column."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     classes: tuple[str, ...] = ()
@@ -24,14 +23,12 @@ class Target(BaseModel):
     """The published rating scale, which adds its customary accuracies to a regression score."""
 
 
-class Task(BaseModel):
+class Task(Frozen):
     """The targets, their kind, and whether a label describes a clip or a frame.
 
     Labels are float32 with one column per target, and NaN where unlabelled. A multi-label target
     holds where its label is above zero.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Kind
     targets: tuple[Target, ...]

@@ -1,0 +1,1 @@
+"""One reader per outside layout. Each yields a `Source`."""

@@ -1,0 +1,1 @@
+"""A trained model: train, predict, score, save and load."""

@@ -1,0 +1,19 @@
+"""Pure functions of truth and prediction. Truth comes first, and an undefined score is NaN."""
+
+from mien.metrics.classification import accuracy, balanced_accuracy, positive_f1, weighted_f1
+from mien.metrics.regression import ccc, mae, pearson, rmse
+from mien.metrics.scales import binarise, customary_scores, rounded_accuracy
+
+__all__ = [
+    "accuracy",
+    "balanced_accuracy",
+    "binarise",
+    "ccc",
+    "customary_scores",
+    "mae",
+    "pearson",
+    "positive_f1",
+    "rmse",
+    "rounded_accuracy",
+    "weighted_f1",
+]

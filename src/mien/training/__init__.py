@@ -1,0 +1,1 @@
+"""Scaling, batching, losses and the one training loop."""

@@ -1,4 +1,4 @@
-"""What every reader yields, whatever layout it reads."""
+"""What a corpus is built from: every reader yields these, whatever layout it reads."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ class Record:
     streams: Mapping[str, Stream] = field(default_factory=dict)
     words: Sequence[Word] | None = None
     """Word times, where the source has them. Pauses are not listed."""
+    untimed_words: Sequence[str] = ()
+    """Words without times, which span the clip evenly."""
     ratings: Stream | None = None
     """Frame labels, with one column per target of the task."""
 

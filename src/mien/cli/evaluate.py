@@ -1,0 +1,26 @@
+"""`mien evaluate`"""
+
+from typing import Annotated
+
+from typer import Option
+
+import mien
+from mien.cli import options
+from mien.cli.printing import print_evaluation, print_json
+
+
+def evaluate(
+    model: options.ModelPath,
+    corpus: options.CorpusPath,
+    split: Annotated[str, Option(metavar="NAME", help="train, valid, test or all.")] = "test",
+    as_json: options.AsJson = False,
+    device: options.Device = "cpu",
+) -> None:
+    """Score a model, beside the constant baseline."""
+    trained, clips = mien.load(model, device=device), mien.Corpus.open(corpus)
+    evaluation = trained.evaluate(clips if split == "all" else clips.split(split))
+    if as_json:
+        card = trained.card
+        print_json({"model": card.model, "seed": card.seed, "split": split, **evaluation.to_json()})
+    else:
+        print_evaluation(evaluation, f"{trained.card.model} on {split}")

@@ -1,0 +1,56 @@
+"""`mien inspect`"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+import mien
+from mien.cli.printing import print_table
+from mien.errors import MienError
+
+if TYPE_CHECKING:
+    from mien import Corpus, Model
+
+
+def inspect(path: Annotated[Path, Argument(metavar="CORPUS|MODEL")]) -> None:
+    """Describe a corpus or a model."""
+    if (path / "model.json").is_file():
+        print_model(mien.load(path))
+    elif (path / "corpus.json").is_file():
+        print_corpus(mien.Corpus.open(path))
+    else:
+        raise MienError(f"{path} is not a corpus or a model; name a folder that mien wrote.")
+
+
+def print_corpus(corpus: "Corpus") -> None:
+    from mien.corpus import summary
+
+    print(summary.overview(corpus))
+    for table in (summary.splits(corpus), summary.modalities(corpus), summary.targets(corpus)):
+        if len(table):
+            print()
+            print_table(list(table.columns), table.itertuples(index=False))
+
+
+def print_model(model: "Model") -> None:
+    from mien.corpus.alignment import describe_step
+
+    card, task = model.card, model.task
+    weights = sum(tensor.numel() for tensor in model.pipeline.predictor.state_dict().values())
+    facts = {
+        "task": f"{task.kind} per {task.resolution}",
+        "targets": ", ".join(task.names),
+        "modalities": ", ".join(f"{name} ({width})" for name, width in card.problem.widths.items()),
+        "steps": describe_step(card.step),
+        "weights": f"{weights:,}",
+        "seed": card.seed,
+        "epochs run": len(card.history),
+        "corpus": card.fingerprint,
+    }
+    if task.resolution == "frame":
+        facts["timing, in frames"] = ", ".join(f"{name} {count}" for name, count in card.timing)
+    print_table(["model", card.model], facts.items())
+    print()
+    print_table(["setting", "value"], ((k, json.dumps(v)) for k, v in card.settings.items()))

@@ -1,0 +1,52 @@
+"""Arguments that several commands share, and how their text is read."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mien.errors import MienError
+
+CorpusPath = Annotated[Path, Argument(metavar="CORPUS", help="A folder from `mien prepare`.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A folder from `mien train`.")]
+OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Targets = Annotated[str | None, Option(metavar="A,B", help="The labels to learn.")]
+Modalities = Annotated[str | None, Option(metavar="X,Y", help="Use only these modalities.")]
+Preset = Annotated[str | None, Option(metavar="NAME", help="A named recipe, such as `paper`.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The seed of the random numbers.")]
+ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="Settings, in TOML.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+]
+Device = Annotated[str, Option(metavar="NAME", help="Where PyTorch runs, such as `cuda`.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def names(text: str | None) -> list[str]:
+    """`A, B` as a list."""
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def pairs(option: str, entries: Iterable[str] | None) -> dict[str, str]:
+    """Repeated `NAME=VALUE` as a mapping."""
+    found = {}
+    for entry in entries or ():
+        name, _, value = map(str.strip, entry.partition("="))
+        if not name or not value:
+            raise MienError(f"{option} {entry} is incomplete; write {option} NAME=VALUE.")
+        found[name] = value
+    return found
+
+
+def settings(entries: Iterable[str] | None) -> dict[str, Any]:
+    """The values of `--set`, each read as in a TOML file, but with quotes optional."""
+    return {key: _toml_value(value) for key, value in pairs("--set", entries).items()}
+
+
+def _toml_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return None if text.casefold() in ("none", "null") else text

@@ -1,0 +1,56 @@
+"""Results on standard output. Users' text is never read as markup."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from mien.inference.scoring import Evaluation
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1_000  # A file or a pipe gets each row on one line.
+    console.print(table)
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, indent=2, allow_nan=False))
+
+
+def print_evaluation(evaluation: "Evaluation", title: str) -> None:
+    """Each score with the constant baseline's beside it."""
+    ours, constant = evaluation.scores, evaluation.constant
+    print(f"{title}: {evaluation.clips} clips")
+    if evaluation.clips_without_signal:
+        print(f"{evaluation.clips_without_signal} of them have no modality, and got the prior.")
+    if len(ours.targets) == 1:
+        rows = [(metric, score, constant.mean[metric]) for metric, score in ours.mean.items()]
+        print_table([*ours.targets, "model", "constant"], rows)
+        return
+    pairs = [(name, scores, constant.targets[name]) for name, scores in ours.targets.items()]
+    metrics = list(dict.fromkeys(metric for _, scores, _ in pairs for metric in scores))
+    print_table(
+        ["target (constant)", *metrics],
+        (
+            [name, *(f"{_cell(a[m])} ({_cell(b[m])})" if m in a else "" for m in metrics)]
+            for name, a, b in [*pairs, ("mean", ours.mean, constant.mean)]
+        ),
+    )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.3f}"
+    return str(value)

@@ -1,0 +1,42 @@
+"""`mien train`"""
+
+from typing import Annotated
+
+from typer import Option
+
+import mien
+from mien.cli import options
+from mien.cli.printing import print_evaluation
+from mien.files import check_replaceable
+
+
+def train(
+    corpus: options.CorpusPath,
+    output: options.OutputFolder,
+    model: Annotated[str | None, Option(metavar="NAME", help="Such as hgmn or caf.")] = None,
+    preset: options.Preset = None,
+    targets: options.Targets = None,
+    modalities: options.Modalities = None,
+    seed: options.Seed = 0,
+    config: options.ConfigFile = None,
+    changes: options.Changes = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Train a model, and print its validation scores."""
+    from mien.inference.card import Card
+    from mien.training.config import Config
+
+    check_replaceable(output, Card.file_name())
+    file, clips = Config.read(config), mien.Corpus.open(corpus)
+    trained = mien.train(
+        clips,
+        model or file.model,
+        preset=preset or file.preset,
+        settings=file.settings | options.settings(changes),
+        targets=options.names(targets) or file.targets,
+        modalities=options.names(modalities) or file.modalities,
+        seed=seed,
+        device=device,
+    )
+    trained.save(output)
+    print_evaluation(trained.evaluate(clips.split("valid")), f"{trained.card.model} on valid")

@@ -1,0 +1,139 @@
+"""All of a clip's streams on one grid of steps."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mien.corpus import clocks
+from mien.corpus.clip import Clip
+from mien.corpus.resampling import resample
+from mien.corpus.source import Record
+from mien.corpus.stream import Floats, Seconds, Stream, Word
+from mien.errors import MienError
+
+Step = Literal["word"] | float | None
+"""Words, a rate in Hz, or None for the rows of features that have no clock."""
+
+_SPEAKING_RATE = 3.0
+"""Steps a second, where steps should be words and a clip has none."""
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """One clip on its grid."""
+
+    grid: Seconds
+    streams: dict[str, Stream]
+    words: Sequence[Word]
+    ratings: Floats | None
+
+
+def describe_step(step: Step) -> str:
+    if step is None:
+        return "the features' own rows"
+    return "words" if step == "word" else f"{step:g} Hz"
+
+
+def own_step(records: Iterable[Record]) -> Step:
+    """The ratings' rate; or else words; or else the rate of the slowest stream with a clock."""
+    records = list(records)
+    if ratings := _clocks(record.ratings for record in records):
+        return clocks.rate_of(max(ratings, key=len))
+    streams = [stream for record in records for stream in record.streams.values()]
+    if any(stream.layout.lexical for stream in streams):
+        return "word"
+    return min(map(clocks.rate_of, _clocks(streams)), default=None)
+
+
+def align(clip: Clip, record: Record, step: Step) -> Aligned:
+    """Put `record` on the grid that `step` asks for."""
+    streams = {name: stream for name, stream in record.streams.items() if len(stream)}
+    start, end = _extent(clip, record, step)
+    grid = _grid(record, step, start, end)
+
+    def on_grid(stream: Stream) -> Stream:
+        own = stream.intervals
+        clock = clocks.evenly(len(stream), start, end) if own is None else own
+        return resample(stream, np.ascontiguousarray(clock, np.float64), grid)
+
+    ratings = None
+    if record.ratings is not None and len(record.ratings):
+        _check_overlap(record.ratings, start, end)
+        rated = on_grid(record.ratings)
+        assert rated.present is not None
+        ratings = np.where(rated.present[:, None], rated.values, np.float32("nan"))
+    words = record.words or _spread(record.untimed_words, start, end)
+    return Aligned(grid, {name: on_grid(s) for name, s in streams.items()}, words, ratings)
+
+
+def _spread(words: Sequence[str], start: float, end: float) -> list[Word]:
+    spans = clocks.evenly(len(words), start, end).tolist()
+    return [Word(text, *span) for text, span in zip(words, spans, strict=True)]
+
+
+def _clocks(streams: Iterable[Stream | None]) -> list[Seconds]:
+    """The clocks that tick more than once."""
+    found = (stream.intervals for stream in streams if stream is not None and len(stream) > 1)
+    return [clock for clock in found if clock is not None and clock[-1, 0] > clock[0, 0]]
+
+
+def _extent(clip: Clip, record: Record, step: Step) -> tuple[float, float]:
+    """The clip's stretch, or else what its streams cover. With no clock, a step lasts a second."""
+    spans = [
+        (stream.intervals[0, 0], stream.intervals[:, 1].max())
+        for stream in record.streams.values()
+        if stream.intervals is not None and len(stream)
+    ]
+    spans += [(record.words[0].start, record.words[-1].end)] if record.words else []
+    spans = spans or [(clock[0, 0], clock[-1, 1]) for clock in _clocks([record.ratings])]
+    start = clip.start if clip.start is not None else min((s for s, _ in spans), default=0.0)
+    if clip.end is not None:
+        return start, clip.end
+    if spans:
+        return start, max(start, *(end for _, end in spans))
+    rows = _own_rows(record)
+    if isinstance(step, float) and rows > 1:
+        raise MienError(
+            f"its features have no clock to put on steps of {step:g} Hz; give them a `time`"
+            " column or --rate NAME=HZ."
+        )
+    return start, start + (1 / step if isinstance(step, float) else rows)
+
+
+def _own_rows(record: Record) -> int:
+    """As many steps as there are words, or as the shortest stream that changes has rows."""
+    streams = [stream for stream in record.streams.values() if len(stream)]
+    words = [len(stream) for stream in streams if stream.layout.lexical]
+    return min(words or [len(stream) for stream in streams if len(stream) > 1], default=1)
+
+
+def _grid(record: Record, step: Step, start: float, end: float) -> Seconds:
+    ticking = _clocks([record.ratings, *record.streams.values()])
+    if isinstance(step, float):
+        for clock in ticking:
+            if clocks.same_rate(clocks.rate_of(clock), step):
+                grid = clocks.continued(clock, start, end)
+                inside = (grid[:, 0] > start - 0.5 / step) & (grid[:, 0] < end - clocks.TOLERANCE)
+                if inside.any():
+                    return grid[inside]
+        return clocks.covering(start, end, step)
+    if step == "word" and record.words:
+        return clocks.of_words(record.words, start, end)
+    if step == "word" and ticking and not any(s.layout.lexical for s in record.streams.values()):
+        return clocks.covering(start, end, _SPEAKING_RATE)
+    return clocks.evenly(_own_rows(record), start, end)
+
+
+def _check_overlap(ratings: Stream, start: float, end: float) -> None:
+    if ratings.intervals is None:
+        return
+    first, last = ratings.intervals[0, 0], ratings.intervals[-1, 1]
+    # Ratings in milliseconds would overlap, but by their first row alone.
+    inside = np.count_nonzero((ratings.intervals[:, 1] > start) & (ratings.intervals[:, 0] < end))
+    if inside < min(2, len(ratings)):
+        raise MienError(
+            f"its ratings run from {first:g} to {last:g} s, but its features from {start:g} to"
+            f" {end:g} s; put both on one clock, in seconds."
+        )

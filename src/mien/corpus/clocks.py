@@ -1,0 +1,91 @@
+"""Grids of steps. A grid is an array (steps, 2) of start and end times, in order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mien.corpus.stream import Seconds, Word
+from mien.errors import MienError
+
+MAX_STEPS = 5_000_000
+"""Per clip: nearly 14 hours at 100 Hz."""
+
+TOLERANCE = 1e-6
+SHORTEST_PAUSE = 0.05
+_GAP = 1.75
+"""A row is held until the next one, unless that is this many periods away."""
+
+
+def between(edges: Seconds) -> Seconds:
+    return np.column_stack([edges[:-1], edges[1:]])
+
+
+def evenly(count: int, start: float, end: float) -> Seconds:
+    """`count` equal steps from `start` to `end`."""
+    return between(np.linspace(start, end, count + 1))
+
+
+def at_rate(count: int, rate: float, start: float = 0.0) -> Seconds:
+    """`count` steps at `rate` Hz."""
+    return between(np.round(start + np.arange(count + 1) / rate, 9))
+
+
+def covering(start: float, end: float, rate: float) -> Seconds:
+    """Steps at `rate` Hz from `start`, of which the last reaches `end`."""
+    return at_rate(max(1, _count(end - start, rate)), rate, start)
+
+
+def from_times(times: Seconds) -> Seconds:
+    """The intervals of rows stamped with increasing `times`. Dropped rows leave a gap."""
+    gaps = np.diff(times)
+    usual = float(np.median(gaps))
+    held = np.where(gaps > _GAP * usual, times[:-1] + usual, times[1:])
+    return np.column_stack([times, np.append(held, times[-1] + usual)])
+
+
+def rate_of(grid: Seconds) -> float:
+    """Steps per second, of a grid with several. Gaps and rounded time stamps do not bias it."""
+    gaps = np.diff(grid[:, 0])
+    usual = gaps[gaps <= _GAP * np.median(gaps[gaps > 0])]
+    return float(f"{1 / usual.mean():.6g}")
+
+
+def same_rate(one: float, other: float) -> bool:
+    """Whether two rates are as close as 29.97 and 30 Hz, give or take rounded time stamps."""
+    return abs(one / other - 1) < 0.02
+
+
+def continued(grid: Seconds, start: float, end: float) -> Seconds:
+    """`grid` with its own times kept, its gaps filled, and more steps out to `start` and `end`."""
+    rate, times = rate_of(grid), np.unique(grid[:, 0])
+    _count(max(end, times[-1]) - min(start, times[0]), rate)
+    before = np.arange(max(0, int((times[0] - start) * rate + 1e-3)), 0, -1)
+    after = np.arange(1, _count(max(end, grid[-1, 1]) - times[-1], rate))
+    pieces = [times[0] - before / rate, times, times[-1] + after / rate]
+    for gap in np.flatnonzero(np.diff(times) * rate > _GAP):
+        count = round((times[gap + 1] - times[gap]) * rate)
+        pieces.append(np.linspace(times[gap], times[gap + 1], count, endpoint=False)[1:])
+    starts = np.sort(np.round(np.concatenate(pieces), 9))
+    return between(np.append(starts, starts[-1] + 1 / rate))
+
+
+def of_words(words: Sequence[Word], start: float, end: float) -> Seconds:
+    """A step for each word, and one for each pause before, between and after them."""
+    steps, reached = [], start
+    for word in words:
+        if word.start - reached >= SHORTEST_PAUSE:
+            steps.append((reached, word.start))
+        steps.append((word.start, word.end))
+        reached = max(reached, word.end)
+    if end - reached >= SHORTEST_PAUSE:
+        steps.append((reached, end))
+    return np.array(steps, np.float64)
+
+
+def _count(seconds: float, rate: float) -> int:
+    if not seconds * rate <= MAX_STEPS:
+        raise MienError(
+            f"{seconds:g} seconds at {rate:g} Hz is more than the limit of {MAX_STEPS:,} steps"
+            " a clip; check that times are in seconds, or set a lower --step."
+        )
+    return int(np.ceil(seconds * rate - 1e-3))

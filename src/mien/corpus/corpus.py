@@ -1,0 +1,240 @@
+"""Clips with their modalities and labels."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pydantic import JsonValue
+
+from mien.corpus import splits
+from mien.corpus.alignment import Step
+from mien.corpus.arrays import PerClip, array_source, clips_from_columns
+from mien.corpus.building import build
+from mien.corpus.clip import Split
+from mien.corpus.store import CorpusManifest, Modality, Store
+from mien.corpus.stream import Flags, Floats, Indices, Layout, Seconds, Word
+from mien.corpus.task import Kind, Task
+from mien.errors import MienError, unknown
+from mien.files import PathLike, replacing_folder
+
+
+def ranges(starts: Indices, lengths: Indices) -> Indices:
+    """The runs `start, start + 1, …` of the given lengths, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """A view of some clips, modalities and targets of a stored corpus. Views copy no features."""
+
+    store: Store
+    rows: Indices
+    """Each clip's position in the store."""
+    modality_names: tuple[str, ...]
+    target_names: tuple[str, ...]
+    sides: tuple[Split | None, ...] | None = None
+    """Each clip's split, where it is not the stored one."""
+
+    @classmethod
+    def of(cls, store: Store) -> Self:
+        """All of a store."""
+        task = store.manifest.task
+        rows = np.arange(len(store.offsets) - 1)
+        return cls(store, rows, tuple(store.manifest.layouts), tuple(task.names if task else ()))
+
+    @classmethod
+    def open(cls, path: PathLike) -> Self:
+        """Open the folder that `mien prepare` or `save` wrote."""
+        store = Store(Path(path))
+        store.manifest.verify(store.folder)
+        return cls.of(store)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        features: Mapping[str, PerClip],
+        labels: Mapping[str, PerClip] | None = None,
+        *,
+        ids: PerClip | None = None,
+        split: PerClip | None = None,
+        fold: PerClip | None = None,
+        speaker: PerClip | None = None,
+        group: PerClip | None = None,
+        distinct_speakers: bool = False,
+        task: Kind | None = None,
+        rate: float | None = None,
+        rates: Mapping[str, float] | None = None,
+        reliability: Mapping[str, PerClip] | None = None,
+    ) -> Self:
+        """Make a corpus from arrays. Every sequence has one entry per clip.
+
+        Args:
+            features: Per modality, an array (steps, dimensions) for each clip, or None. A row of
+                NaN is an absent step.
+            labels: Per target, a number, a class name or a curve over time for each clip.
+            ids, split, fold, speaker, group: As the columns of the user's table.
+            distinct_speakers: Each clip is another person.
+            task: Overrides the rule that numbers are regressed and text is classified.
+            rate: Steps a second of the curves, and of modalities that `rates` does not name.
+            rates: Steps a second, by modality.
+            reliability: Per modality, how far to trust each step of each clip, from 0 to 1.
+        """
+        columns = {"id": ids, "split": split, "fold": fold, "speaker": speaker, "group": group}
+        clips = clips_from_columns(max(map(len, features.values()), default=0), columns)
+        if labels and clips:
+            clips = splits.complete(clips, distinct_speakers=distinct_speakers)
+        source = array_source(
+            clips,
+            features,
+            labels or {},
+            kind=task,
+            rates={**dict.fromkeys(features if rate else (), rate or 0.0), **(rates or {})},
+            reliability=reliability or {},
+            label_rate=rate,
+        )
+        return cls.of(build(source, None))
+
+    def save(self, path: PathLike) -> None:
+        """Copy the corpus to a folder."""
+        whole = self.of(self.store)
+        if self._choices != whole._choices:
+            raise MienError("This is a view of a corpus; save the whole one that it came from.")
+        with replacing_folder(Path(path), CorpusManifest.file_name()) as scratch:
+            for name in (*self.store.manifest.checksums, CorpusManifest.file_name()):
+                shutil.copyfile(self.store.folder / name, scratch / name)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        modalities, targets = list(self.modality_names), list(self.target_names)
+        return f"Corpus({len(self)} clips, {modalities=}, {targets=})"
+
+    def subset(self, which: ArrayLike) -> Self:
+        """The clips at these positions, or where this mask is true."""
+        chosen = np.arange(len(self))[np.asarray(which)]
+        sides = self.sides and tuple(self.sides[position] for position in chosen)
+        return replace(self, rows=self.rows[chosen], sides=sides)
+
+    def split(self, name: str) -> Self:
+        """The clips of `train`, `valid` or `test`."""
+        chosen = self.clips["split"].to_numpy() == splits.parse_split(name)
+        if not chosen.any():
+            raise MienError(f"The corpus has no {name} clips; mark some in its `split` column.")
+        return self.subset(chosen)
+
+    def resplit(self, sides: Sequence[Split | None]) -> Self:
+        """The same clips, each on the given side."""
+        return replace(self, sides=tuple(sides))
+
+    @property
+    def folds(self) -> list[int]:
+        return sorted(set(self.clips["fold"].dropna()))
+
+    def for_fold(self, test: int) -> Self:
+        """The same clips with fold `test` as the test split, and the next as validation."""
+        folds = self.folds
+        return self.resplit(
+            [splits.split_of_fold(fold, test, folds) for fold in self.clips["fold"]]
+        )
+
+    def select(
+        self, *, targets: Sequence[str] | None = None, modalities: Sequence[str] | None = None
+    ) -> Self:
+        """Only these targets and modalities."""
+        for name in modalities or ():
+            if name not in self.modality_names:
+                raise unknown("modality", name, self.modality_names)
+        return replace(
+            self,
+            modality_names=tuple(dict.fromkeys(modalities or self.modality_names)),
+            target_names=tuple(
+                self.task.select(list(dict.fromkeys(targets))).names
+                if targets
+                else self.target_names
+            ),
+        )
+
+    @cached_property
+    def clips(self) -> pd.DataFrame:
+        """One row per clip, with the columns of the user's table."""
+        table = self.store.clips.iloc[self.rows].reset_index(drop=True)
+        if self.sides is not None:
+            table["split"] = pd.Series(self.sides, dtype=object)
+        return table
+
+    @cached_property
+    def task(self) -> Task:
+        if self.store.manifest.task is None:
+            raise MienError("The corpus has no labels; prepare it with --targets.")
+        return self.store.manifest.task.select(self.target_names)
+
+    @cached_property
+    def labels(self) -> Floats:
+        """(clips, targets), or (steps, targets) for frame targets. NaN is unlabelled."""
+        rows = self.steps if self.task.resolution == "frame" else self.rows
+        assert self.store.manifest.task is not None
+        return self.store.labels[np.ix_(rows, self.store.manifest.task.index(self.target_names))]
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        return {name: self.store.manifest.layouts[name] for name in self.modality_names}
+
+    @property
+    def modalities(self) -> dict[str, Modality]:
+        """The arrays of the whole store, into which `starts` and `steps` point."""
+        return {name: self.store.modalities[name] for name in self.modality_names}
+
+    @cached_property
+    def starts(self) -> Indices:
+        return self.store.offsets[self.rows]
+
+    @cached_property
+    def lengths(self) -> Indices:
+        return self.store.offsets[self.rows + 1] - self.starts
+
+    @property
+    def steps(self) -> Indices:
+        """Where each step of these clips is in the store."""
+        return ranges(self.starts, self.lengths)
+
+    @property
+    def times(self) -> Seconds:
+        """(steps, 2): the start and end of each step."""
+        return self.store.times[self.steps]
+
+    def covers(self, modality: Modality) -> Flags:
+        """Which clips have `modality` in at least one step."""
+        return np.logical_or.reduceat(modality.present, self.store.offsets[:-1])[self.rows]
+
+    def words(self, clip: int) -> list[Word]:
+        """The words of the clip at this position, on the clock of its steps."""
+        return self.store.words(self.rows[clip])
+
+    @property
+    def name(self) -> str | None:
+        """The published corpus that this is, if it is one."""
+        return self.store.manifest.name
+
+    @property
+    def step(self) -> Step:
+        return self.store.manifest.step
+
+    @property
+    def recipe(self) -> dict[str, JsonValue] | None:
+        return self.store.manifest.recipe
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the stored features, labels and splits."""
+        return self.store.manifest.fingerprint
+
+    @property
+    def _choices(self) -> tuple[object, ...]:
+        return self.rows.tolist(), self.modality_names, self.target_names, self.sides

@@ -1,0 +1,113 @@
+"""A corpus's folder: all steps of all clips end to end, in raw little-endian arrays."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import JsonValue
+
+from mien.corpus.alignment import Step
+from mien.corpus.stream import Flags, Floats, Indices, Layout, Seconds, Word
+from mien.corpus.task import Task
+from mien.manifests import Manifest
+
+CLIPS_FILE = "clips.json"
+WORDS_FILE = "words.jsonl"
+DTYPES = {
+    "lengths": "<i8",
+    "times": "<f8",
+    "labels": "<f4",
+    "values": "<f4",
+    "present": "?",
+    "reliability": "<f4",
+}
+"""By the ending of an array's file name. A modality's files start with its position: `0.values`."""
+
+
+class CorpusManifest(Manifest):
+    noun: ClassVar[str] = "corpus"
+    command: ClassVar[str] = "mien prepare"
+
+    name: str | None
+    task: Task | None
+    layouts: dict[str, Layout]
+    step: Step
+    recipe: dict[str, JsonValue] | None
+    missing_values: dict[str, int]
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Modality:
+    """One modality of every stored step."""
+
+    layout: Layout
+    values: Floats
+    """(steps, columns), with NaN for a missing value and zeros in an absent step."""
+    present: Flags
+    reliability: Floats
+
+
+class Store:
+    """The memory-mapped contents of a folder. It pickles as its path."""
+
+    def __init__(self, folder: Path, owner: object = None) -> None:
+        self.folder = folder.absolute()
+        self.manifest = CorpusManifest.read(folder)
+        self._owner = owner  # A scratch folder lasts as long as this reference to it.
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
+        return Store, (self.folder,)
+
+    @cached_property
+    def clips(self) -> pd.DataFrame:
+        columns = json.loads((self.folder / CLIPS_FILE).read_bytes())
+        return pd.DataFrame(columns, dtype=object)
+
+    @cached_property
+    def offsets(self) -> Indices:
+        return np.concatenate([[0], np.cumsum(self._map("lengths"))])
+
+    @cached_property
+    def times(self) -> Seconds:
+        return self._map("times", self.offsets[-1], 2)
+
+    @cached_property
+    def labels(self) -> Floats:
+        task = self.manifest.task
+        assert task is not None
+        rows = self.offsets[-1] if task.resolution == "frame" else len(self.offsets) - 1
+        return self._map("labels", rows, len(task.targets))
+
+    @cached_property
+    def modalities(self) -> dict[str, Modality]:
+        steps = self.offsets[-1]
+        return {
+            name: Modality(
+                layout,
+                self._map(f"{position}.values", steps, len(layout.columns)),
+                self._map(f"{position}.present", steps),
+                self._map(f"{position}.reliability", steps),
+            )
+            for position, (name, layout) in enumerate(self.manifest.layouts.items())
+        }
+
+    def words(self, clip: int) -> list[Word]:
+        return [Word(*word) for word in json.loads(self._word_lines[clip])]
+
+    @cached_property
+    def _word_lines(self) -> list[bytes]:
+        return (self.folder / WORDS_FILE).read_bytes().splitlines()
+
+    def _map(self, name: str, *shape: int) -> NDArray[Any]:
+        path = self.folder / name
+        try:
+            array = np.memmap(path, DTYPES[name.rpartition(".")[2]], mode="r")
+            return np.asarray(array).reshape(shape or -1)
+        except (ValueError, FileNotFoundError) as error:
+            raise CorpusManifest.damaged(path) from error

@@ -1,0 +1,31 @@
+"""CSV files in which users' text cannot become a spreadsheet formula."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from mien.files import replacing_file
+
+# Text that already starts with apostrophes gets one more, so that the escape can be undone.
+_FORMULA = re.compile(r"'*(?![+-]?\d+\.?\d*\Z)[=+\-@\t\r]")
+
+
+def escape(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write `table` whole or not at all, with an apostrophe before text that starts a formula."""
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        if risky := {
+            cell: escape(cell) for cell in table[name].unique() if escape(cell) is not cell
+        }:
+            safe[name] = table[name].astype(object).replace(risky)
+    with replacing_file(path) as scratch:
+        safe.rename(columns=escape).to_csv(scratch, index=False)

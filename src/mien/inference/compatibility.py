@@ -1,0 +1,46 @@
+"""Whether a corpus holds what a model was trained on."""
+
+from mien.corpus import Corpus
+from mien.corpus.alignment import Step, describe_step
+from mien.corpus.clocks import same_rate
+from mien.errors import MienError
+from mien.inference.card import Card
+
+# The parts of a recipe that change an extracted modality without changing its columns.
+_RECIPE_KEYS = {
+    "text": ("text_model", "word_vectors_digest"),
+    "voice": ("voice",),
+    "face": ("face",),
+}
+
+
+def as_in_training(corpus: Corpus, card: Card) -> Corpus:
+    """The model's modalities of `corpus`, in the model's order."""
+    remedy = "prepare it as the training corpus was prepared"
+    for name, layout in card.layouts.items():
+        if name not in corpus.layouts:
+            raise MienError(
+                f"The model needs the modality {name!r}, which the corpus lacks; {remedy}."
+            )
+        if corpus.layouts[name] != layout:
+            difference = corpus.layouts[name].difference(layout)
+            raise MienError(f"The corpus's {name!r} is not the model's ({difference}); {remedy}.")
+        for key in _RECIPE_KEYS.get(name, ()):
+            ours, theirs = (card.recipe or {}).get(key), (corpus.recipe or {}).get(key)
+            if ours and theirs and ours != theirs:
+                raise MienError(
+                    f"The corpus's {name!r} was made with {key} {theirs!r}, and the model's with"
+                    f" {ours!r}; {remedy}."
+                )
+    if not _same_step(corpus.step, card.step):
+        raise MienError(
+            f"The corpus's steps are {describe_step(corpus.step)}, and the model's are"
+            f" {describe_step(card.step)}; {remedy}."
+        )
+    return corpus.select(modalities=list(card.layouts))
+
+
+def _same_step(one: Step, other: Step) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return same_rate(one, other)
+    return one == other

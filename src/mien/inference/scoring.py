@@ -1,0 +1,93 @@
+"""The one scorer: each target's metrics, under names that say their rule."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mien import metrics
+from mien.corpus import Target, Task
+from mien.corpus.labels import class_key
+from mien.metrics.scales import presence_scores
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Metrics by target. One that is undefined, such as a constant's r, is NaN."""
+
+    targets: dict[str, dict[str, float]]
+
+    @classmethod
+    def of(cls, task: Task, labels: pd.DataFrame, predictions: pd.DataFrame) -> Self:
+        """Score two tables with the same rows, over those that are labelled."""
+        by_target = {}
+        for target in task.targets:
+            known = labels[target.name].notna().to_numpy()
+            truth, predicted = (t[target.name].to_numpy()[known] for t in (labels, predictions))
+            by_target[target.name] = _metrics(task, target, truth, predicted)
+            if task.resolution == "frame":
+                recordings = pd.factorize(labels["id"])[0][known]
+                mean_ccc = metrics.ccc(truth, predicted, recordings=recordings)
+                by_target[target.name]["ccc_per_recording"] = mean_ccc
+        return cls(by_target)
+
+    @property
+    def mean(self) -> dict[str, float]:
+        """Each metric that all targets have, averaged over them."""
+        first, *rest = every = list(self.targets.values())
+        shared = [name for name in first if all(name in scores for scores in rest)]
+        return {name: float(np.mean([scores[name] for scores in every])) for name in shared}
+
+    def to_json(self) -> dict[str, Any]:
+        """With null for NaN, which JSON lacks."""
+
+        def plain(scores: dict[str, float]) -> dict[str, float | None]:
+            return {name: None if math.isnan(score) else score for name, score in scores.items()}
+
+        targets = {name: plain(scores) for name, scores in self.targets.items()}
+        return {"targets": targets, "mean": plain(self.mean)}
+
+
+def headline(task: Task) -> str:
+    """The metric that sums a task up."""
+    if task.kind == "regression":
+        return "ccc" if task.resolution == "frame" else "mae"
+    return "accuracy" if task.kind == "classes" else "wa"
+
+
+def _metrics(task: Task, target: Target, truth: Any, predicted: Any) -> dict[str, float]:
+    if task.kind == "multilabel":
+        return presence_scores(truth > 0, predicted > 0)
+    if task.kind == "classes":
+        y, p = (np.array([class_key(name) for name in side], str) for side in (truth, predicted))
+        return {
+            "accuracy": metrics.accuracy(y, p),
+            "f1": metrics.weighted_f1(y, p),
+            "balanced_accuracy": metrics.balanced_accuracy(y, p),
+        }
+    scores = {
+        "mae": metrics.mae(truth, predicted),
+        "r": metrics.pearson(truth, predicted),
+        "rmse": metrics.rmse(truth, predicted),
+        "ccc": metrics.ccc(truth, predicted),
+    }
+    if target.scale is not None:
+        scores |= metrics.customary_scores(truth, predicted, scale=target.scale)
+    return scores
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's scores on some clips, beside those of its training data's constant."""
+
+    scores: Scores
+    constant: Scores
+    clips: int
+    clips_without_signal: int
+    """Those in which every modality is absent, and which got the constant."""
+    fingerprint: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "scores": self.scores.to_json(), "constant": self.constant.to_json()}

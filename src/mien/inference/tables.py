@@ -1,0 +1,51 @@
+"""Labels and predictions as tables, with one row per clip or frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mien.corpus import Corpus, Task
+from mien.training.pipeline import Estimates
+
+
+def prediction_table(corpus: Corpus, task: Task, estimates: Estimates) -> pd.DataFrame:
+    """`id`, `time`, each target's value or class, then probabilities and the gate."""
+    columns, details = _keys(corpus, task), {}
+    parts = np.split(estimates.values, np.cumsum(task.widths)[:-1], axis=1)
+    for target, part in zip(task.targets, parts, strict=True):
+        classes: Sequence[str | int] = target.classes
+        if task.kind == "regression":
+            columns[target.name] = part[:, 0]
+            continue
+        if task.kind == "multilabel":
+            classes, part = (0, 1), np.hstack([1 - part, part])
+        columns[target.name] = np.array(classes)[part.argmax(axis=1)]
+        details |= {f"{target.name}:{name}": p for name, p in zip(classes, part.T, strict=True)}
+    if (weights := estimates.weights) is not None:
+        gates = [f"{name}:weight" for name in task.names] if weights.ndim == 3 else ["weight"]
+        names = [f"{gate}:{modality}" for gate in gates for modality in corpus.modality_names]
+        details |= dict(zip(names, weights.reshape(len(weights), -1).T, strict=True))
+    return pd.DataFrame(columns | details)
+
+
+def label_table(corpus: Corpus) -> pd.DataFrame:
+    """The same rows and first columns as the predictions, empty where unlabelled."""
+    task, columns = corpus.task, _keys(corpus, corpus.task)
+    for target, labels in zip(task.targets, corpus.labels.T, strict=True):
+        if task.kind == "classes":
+            names = np.array([*target.classes, None], object)
+            columns[target.name] = names[np.nan_to_num(labels, nan=-1).astype(int)]
+        elif task.kind == "multilabel":
+            columns[target.name] = np.where(np.isnan(labels), labels, labels > 0)
+        else:
+            columns[target.name] = labels
+    return pd.DataFrame(columns)
+
+
+def _keys(corpus: Corpus, task: Task) -> dict[str, Any]:
+    ids = corpus.clips["id"].to_numpy()
+    if task.resolution == "clip":
+        return {"id": ids}
+    return {"id": ids.repeat(corpus.lengths), "time": corpus.times[:, 0]}

@@ -1,0 +1,71 @@
+"""The versioned JSON that describes a stored corpus or model."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from mien.errors import MienError
+
+FORMAT = 1
+
+
+def checksum(path: Path) -> int:
+    """The CRC-32 of a file, read in pieces."""
+    crc = 0
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            crc = zlib.crc32(piece, crc)
+    return crc
+
+
+class Frozen(BaseModel):
+    """An immutable record that is stored as JSON, and refuses fields that it does not know."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Manifest(Frozen):
+    """Describes a folder, and vouches for the other files in it."""
+
+    noun: ClassVar[str]
+    command: ClassVar[str]
+
+    format: int = FORMAT
+    checksums: Mapping[str, int] = {}
+
+    @classmethod
+    def file_name(cls) -> str:
+        return f"{cls.noun}.json"
+
+    def write(self, folder: Path) -> None:
+        (folder / self.file_name()).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / cls.file_name()
+        if not path.is_file():
+            raise MienError(f"{folder} is not a {cls.noun}; make one with `{cls.command}`.")
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] <= FORMAT:
+                return cls.model_validate(fields)
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise cls.damaged(path) from error
+        raise MienError(
+            f"{folder} is in format {fields['format']}, from a newer mien; upgrade mien to open it."
+        )
+
+    def verify(self, folder: Path) -> None:
+        """Refuse a folder in which a file is missing, cut short or altered."""
+        for name, expected in self.checksums.items():
+            path = folder / Path(name).name
+            if not path.is_file() or checksum(path) != expected:
+                raise self.damaged(path)
+
+    @classmethod
+    def damaged(cls, path: Path) -> MienError:
+        return MienError(f"{path} is damaged; restore it, or run `{cls.command}` again.")

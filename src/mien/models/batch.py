@@ -1,0 +1,44 @@
+"""What a network is given, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from mien.nn import Ragged, State
+
+Memory = Mapping[str, State]
+"""What a network carries from one window of a recording to the next. Clips are dimension 1."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B clips with N steps in all, as rows without padding, in M modalities."""
+
+    steps: Ragged
+    inputs: Mapping[str, Tensor]
+    """Per modality, (N, width): scaled, and zero where missing or absent."""
+    present: Tensor
+    """(N, M) booleans."""
+    reliability: Tensor
+    """(N, M), from 0 to 1."""
+    speakers: Tensor | None = None
+    """(B,): which of the training speakers. Only training batches have it."""
+    groups: Ragged | None = None
+    """Which clips form each group, for a network whose context is the group."""
+    memory: Memory = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One row per clip, or per step for frame targets."""
+
+    values: Tensor
+    """(rows, task width): scaled values or logits."""
+    weights: Tensor | None = None
+    """The gate: (rows, M), or (rows, targets, M) where each target has its own."""
+    side_values: Sequence[tuple[float, Tensor]] = ()
+    """Further predictions for the task's loss, each with its weight in the total."""
+    penalty: Tensor | None = None
+    """A loss of the model's own."""
+    memory: Memory = field(default_factory=dict)

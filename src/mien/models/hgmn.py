@@ -1,0 +1,64 @@
+"""The Hierarchical-gate Multimodal Network (Liu, Wu, Xu, Zhang, Li and Zhou, 2019)."""
+
+
+import torch
+from torch import Tensor, nn
+
+from mien.models.batch import Batch, Output
+from mien.models.network import Network, Problem
+from mien.models.settings import NeuralSettings, Share
+from mien.nn import GRU, LSTM, Ragged, run_together
+
+
+class HGMNSettings(NeuralSettings):
+    input_dropout: Share = 0.0
+    modality_gate: bool = True
+    """Without it, the modalities are averaged."""
+    temporal_gate: bool = True
+    """Without it, the GRU's states are pooled as they are."""
+
+
+def modality_gate(h: Tensor) -> tuple[Tensor, Tensor]:
+    """Fuse states (N, M, 2d) into z (N, 2d), and return the weights (N, M) too."""
+    a = h.mean(-1)  # eq. 3
+    s = a.softmax(-1)  # eq. 4
+    return (h * s.unsqueeze(-1)).sum(1), s  # eq. 5
+
+
+def temporal_gate(z_gru: Tensor, steps: Ragged) -> Tensor:
+    """Weigh each channel of (N, d) by its softmax over the clip's time."""
+    return z_gru * steps.softmax(z_gru)  # eq. 7 and 8
+
+
+class HGMN(Network[HGMNSettings]):
+    Settings = HGMNSettings
+    # The paper prints no setting, so its preset only takes away what it does not mention.
+    presets = {"paper": {"averaging": 0, "input_dropout": 0, "label_smoothing": 0, "loss": "l1"}}
+
+    def __init__(self, problem: Problem, settings: HGMNSettings) -> None:
+        super().__init__(problem, settings)
+        d = settings.hidden_size
+        self.encoders = nn.ModuleList(
+            LSTM(width, d, bidirectional=True) for width in problem.widths.values()
+        )
+        self.gru = GRU(2 * d, d)
+        self.dense = nn.Linear(2 * d, 2 * d)
+        self.head = problem.head(3 * d)
+        self.input_dropout = nn.Dropout(settings.input_dropout)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, batch: Batch) -> Output:
+        steps = batch.steps
+        inputs = [self.input_dropout(x) for x in batch.inputs.values()]
+        runs = run_together(list(self.encoders), inputs, steps)  # eq. 1 and 2
+        h = torch.stack([run.output for run in runs], dim=1)  # (N, M, 2d)
+        z, s = modality_gate(h) if self.settings.modality_gate else (h.mean(1), None)
+
+        z_gru = self.gru.run(z, steps).output  # eq. 6: (N, d)
+        m = temporal_gate(z_gru, steps) if self.settings.temporal_gate else z_gru
+
+        d_tg = steps.max(m)  # eq. 9: (B, d)
+        d_mg = torch.tanh(self.dense(steps.mean(z)))  # eq. 10: (B, 2d)
+        d = torch.cat([d_tg, d_mg], dim=-1)  # eq. 11
+        values = self.head(self.dropout(d))  # eq. 12, whose softmax is the task's
+        return Output(values, weights=None if s is None else steps.mean(s.detach()))

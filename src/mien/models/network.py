@@ -1,0 +1,79 @@
+"""What a model declares, so that one loop can train them all."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from torch import Tensor, nn
+
+from mien.corpus.task import Resolution, Task
+from mien.manifests import Frozen
+from mien.models.batch import Batch, Output
+from mien.models.settings import NeuralSettings, Settings
+
+S = TypeVar("S", bound=Settings)
+N = TypeVar("N", bound=NeuralSettings)
+
+
+class Problem(Frozen):
+    """All that a network knows of the data when it is built."""
+
+    task: Task
+    widths: dict[str, int]
+    """Each modality's number of features, in the order of a batch."""
+    speakers: int = 0
+    """How many speakers the training data names."""
+
+    def head(self, size: int) -> nn.Linear:
+        """A layer from `size` features to the task's values or logits."""
+        return nn.Linear(size, self.task.width)
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of training. Its loss is the task's on what `forward` returns, plus any penalty."""
+
+    name: str
+    parameters: Sequence[nn.Parameter]
+    forward: Callable[[Batch], Output]
+    epochs: int
+    learning_rate: float
+    supervised: bool = True
+    """If not, the penalty is the whole loss, and also picks the best epoch."""
+
+
+class Predictor(nn.Module, Generic[S]):
+    """Maps a batch to predictions. It is built from a problem and its settings alone."""
+
+    Settings: ClassVar[type[Settings]]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    supports: ClassVar[tuple[Resolution, ...]] = ("clip",)
+    context: ClassVar[Literal["clip", "group"]] = "clip"
+
+    def __init__(self, problem: Problem, settings: S) -> None:
+        super().__init__()
+        self.problem, self.settings = problem, settings
+
+    def forward(self, batch: Batch) -> Output:
+        raise NotImplementedError
+
+
+class Network(Predictor[N]):
+    """A predictor that the loop trains."""
+
+    def phases(self) -> Sequence[Phase]:
+        settings = self.settings
+        return [
+            Phase("all", list(self.parameters()), self, settings.epochs, settings.learning_rate)
+        ]
+
+
+Labelled = Iterable[tuple[Batch, Tensor]]
+"""Batches with their scaled labels, (rows, targets), which are NaN where unlabelled."""
+
+
+class DirectFit(Predictor[S]):
+    """A predictor that fits without the loop, and keeps what it learns in buffers."""
+
+    def fit(self, training: Labelled, validation: Labelled) -> None:
+        raise NotImplementedError

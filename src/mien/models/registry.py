@@ -1,0 +1,58 @@
+"""The models by name, and their settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from mien.corpus.task import Task
+from mien.errors import MienError, invalid, unknown
+from mien.models.caf import ConditionalAttention
+from mien.models.constant import Constant
+from mien.models.early import EarlyFusion, Unimodal
+from mien.models.hgmn import HGMN
+from mien.models.late import LateFusion
+from mien.models.model_level import ModelLevelFusion
+from mien.models.network import Predictor
+from mien.models.settings import Settings
+
+MODELS: dict[str, type[Predictor[Any]]] = {
+    "hgmn": HGMN,
+    "caf": ConditionalAttention,
+    "lstm": Unimodal,
+    "early": EarlyFusion,
+    "model-level": ModelLevelFusion,
+    "late": LateFusion,
+    "constant": Constant,
+}
+
+
+def default_model(task: Task) -> str:
+    return "caf" if task.resolution == "frame" else "hgmn"
+
+
+def find_model(name: str, task: Task | None = None) -> type[Predictor[Any]]:
+    """The model of this name, which must support `task`."""
+    if name not in MODELS:
+        raise unknown("model", name, MODELS)
+    if task is not None and task.resolution not in MODELS[name].supports:
+        able = ", ".join(n for n, model in MODELS.items() if task.resolution in model.supports)
+        raise MienError(f"{name} does not predict {task.resolution} targets; choose from: {able}.")
+    return MODELS[name]
+
+
+def settings_for(
+    name: str, preset: str | None = None, changes: Mapping[str, Any] | None = None
+) -> Settings:
+    """A model's defaults, under its preset, under the user's changes."""
+    model = find_model(name)
+    presets = {"default": {}, **model.presets}
+    if (preset := preset or "default") not in presets:
+        raise unknown(f"{name} preset", preset, presets)
+    for key in changes or ():
+        if key not in model.Settings.model_fields:
+            raise unknown(f"{name} setting", key, model.Settings.model_fields)
+    try:
+        return model.Settings.model_validate({**presets[preset], **(changes or {})})
+    except ValidationError as error:
+        raise invalid("setting", error) from error

@@ -1,0 +1,48 @@
+"""The settings that models share. Each model adds its own, and may change a default."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from mien.manifests import Frozen
+
+Scaling = Literal["robust", "minmax", "speaker"]
+Loss = Literal["l1", "mse", "ccc", "l1+ccc"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Size = Annotated[int, Field(ge=1, le=8192)]
+
+
+class Settings(Frozen):
+    """What every model takes."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    scaling: Scaling = "robust"
+    pool: PositiveInt | None = None
+    """Steps to average into one. By default 1, or as many as frame targets barely change over."""
+    delay: NonNegativeFloat | None = None
+    """Seconds by which frame ratings lag. By default an SVR finds it on the training data."""
+    smoothing: NonNegativeFloat | None = None
+    """Half the binomial filter's width, in seconds. By default, what validates best."""
+
+
+class NeuralSettings(Settings):
+    """What every model that the loop trains takes."""
+
+    epochs: PositiveInt = 60
+    patience: PositiveInt = 10
+    """Epochs without a better validation score, after which a phase stops."""
+    batch_size: PositiveInt = 32
+    hidden_size: Size = 64
+    dropout: Share = 0.2
+    learning_rate: PositiveFloat = 2e-3
+    decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """What each epoch multiplies the learning rate by."""
+    weight_decay: NonNegativeFloat = 0.01
+    averaging: NonNegativeFloat = 0.0
+    """Over about how many epochs the weights that are validated and kept are averaged."""
+    loss: Loss | None = None
+    """For regression. By default `l1` for clips and `ccc` for frames."""
+    label_smoothing: Share = 0.1
+    window: PositiveInt = 100
+    """Steps that back-propagation reaches through, for frame targets."""

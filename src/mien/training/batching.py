@@ -1,0 +1,180 @@
+"""Batches, gathered and scaled straight from a corpus's mapped arrays."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mien.compiled import kernel
+from mien.corpus import Corpus
+from mien.corpus.corpus import ranges
+from mien.corpus.store import Modality
+from mien.corpus.stream import Flags, Floats, Indices
+from mien.models.batch import Batch
+from mien.nn import Ragged
+
+_STEPS_AT_ONCE = 4096
+"""About how many steps a batch for prediction holds, so that its activations stay in cache."""
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A modality and the scaling to apply to it."""
+
+    modality: Modality
+    centres: Floats
+    """(scalings, columns), like `gains`."""
+    gains: Floats
+    scaling_of_clip: Indices
+    limit: float
+    energy_range: Floats
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A corpus's clips as a network sees them."""
+
+    corpus: Corpus
+    inputs: Mapping[str, Scaled]
+    pool: int = 1
+    grouped: bool = False
+    """Whether a batch must hold whole groups."""
+    device: str = "cpu"
+    labels: Floats | None = None
+    """Scaled, with a row per clip, or per step for frame targets."""
+    speakers: Indices | None = None
+
+    @cached_property
+    def lengths(self) -> Indices:
+        """Each clip's number of steps, after pooling."""
+        return -(-self.corpus.lengths // self.pool)
+
+    @cached_property
+    def offsets(self) -> Indices:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def shuffled(self, size: int, random: np.random.Generator) -> list[Indices]:
+        """The clips of each batch of an epoch, about `size` at a time."""
+        order = self._in_groups(random.permutation(self._group_of_clip.max() + 1))
+        return self._cut(order, np.arange(len(order)) // size)
+
+    def in_order(self) -> list[Indices]:
+        """The clips of each batch for prediction, in order unless groups interleave."""
+        order = self._in_groups(np.arange(self._group_of_clip.max() + 1))
+        return self._cut(order, np.cumsum(self.lengths[order]) // _STEPS_AT_ONCE)
+
+    def labelled(self) -> Iterator[tuple[Batch, Tensor]]:
+        return ((self.batch(clips), self.labels_of(clips)) for clips in self.in_order())
+
+    def batch(self, clips: Indices, first: int = 0, most: int | None = None) -> Batch:
+        """Up to `most` steps of each clip, from step `first` on."""
+        steps = self._counts(clips, first, most)
+        skipped = first * self.pool
+        frames = np.minimum(self.corpus.lengths[clips] - skipped, steps * self.pool)
+        batch = self._gather(clips, self.corpus.starts[clips] + skipped, frames)
+        if self.grouped:
+            sizes = np.bincount(pd.factorize(self._group_of_clip[clips])[0])
+            batch = replace(batch, groups=Ragged(sizes, self.device))
+        if self.speakers is not None:
+            batch = replace(batch, speakers=self._tensor(self.speakers[clips]))
+        return batch
+
+    def at(self, rows: Indices) -> Batch:
+        """Single frames, by their position among all the frames of these clips."""
+        clips = np.searchsorted(np.cumsum(self.corpus.lengths), rows, side="right")
+        return self._gather(clips, self.corpus.steps[rows], np.ones_like(rows))
+
+    def labels_of(self, clips: Indices, first: int = 0, most: int | None = None) -> Tensor:
+        """The labels of the same `batch`."""
+        assert self.labels is not None
+        if self.corpus.task.resolution == "frame":
+            clips = ranges(self.offsets[clips] + first, self._counts(clips, first, most))
+        return self._tensor(self.labels[clips])
+
+    def _counts(self, clips: Indices, first: int, most: int | None) -> Indices:
+        return (self.lengths[clips] - first).clip(max=most)
+
+    @cached_property
+    def _group_of_clip(self) -> Indices:
+        """A clip without a group is one by itself."""
+        own = np.arange(len(self.corpus))
+        if not self.grouped:
+            return own
+        named = pd.factorize(self.corpus.clips["group"])[0]
+        return np.asarray(pd.factorize(np.where(named < 0, -1 - own, named))[0])
+
+    def _in_groups(self, rank_of_group: Indices) -> Indices:
+        return np.argsort(rank_of_group[self._group_of_clip], kind="stable")
+
+    def _cut(self, order: Indices, batch_of_clip: Indices) -> list[Indices]:
+        """Split `order` into batches. A group goes whole into that of its first clip."""
+        group_starts = np.flatnonzero(np.diff(self._group_of_clip[order], prepend=-1))
+        return np.split(order, group_starts[1:][np.diff(batch_of_clip[group_starts]) > 0])
+
+    def _gather(self, clips: Indices, starts: Indices, frames: Indices) -> Batch:
+        steps = Ragged(-(-frames // self.pool), self.device)
+        present = np.empty((steps.offsets[-1], len(self.inputs)), bool)
+        reliability = np.empty(present.shape, np.float32)
+        inputs = {}
+        for column, (name, scaled) in enumerate(self.inputs.items()):
+            modality = scaled.modality
+            rows = np.zeros((len(present), modality.values.shape[1]), np.float32)
+            _scale_and_pool(
+                (modality.values, modality.present, modality.reliability),
+                (scaled.centres, scaled.gains, scaled.scaling_of_clip[clips], scaled.energy_range),
+                np.float32(scaled.limit),
+                starts,
+                frames,
+                self.pool,
+                (rows, present, reliability),
+                column,
+            )
+            inputs[name] = self._tensor(rows)
+        return Batch(steps, inputs, self._tensor(present), self._tensor(reliability))
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+@kernel
+def _scale_and_pool(
+    source: tuple[Floats, Flags, Floats],
+    scaling: tuple[Floats, Floats, Indices, Floats],
+    limit: np.float32,
+    starts: Indices,
+    frames: Indices,
+    pool: int,
+    result: tuple[Floats, Flags, Floats],
+    modality: int,
+) -> None:
+    """Scale and clip each present frame, with zero for a missing value, and average by `pool`."""
+    values, frame_present, frame_reliability = source
+    centres, gains, scaling_of_clip, (least, most) = scaling
+    rows, present, reliability = result
+    step = 0
+    for clip in range(len(starts)):
+        centre, gain = centres[scaling_of_clip[clip]], gains[scaling_of_clip[clip]]
+        end = starts[clip] + frames[clip]
+        for first in range(starts[clip], end, pool):
+            last, row = min(first + pool, end), rows[step]
+            count, trust = frame_present[first:last].sum(), 0.0
+            for frame in range(first, last):
+                if not frame_present[frame]:
+                    continue
+                x, share = values[frame], np.float32(1 / count)
+                for column in range(len(row)):
+                    z = (x[column] - centre[column]) * gain[column]
+                    row[column] += (
+                        np.float32(0) if np.isnan(z) else share * min(max(z, -limit), limit)
+                    )
+                level = (frame_reliability[frame] - least) / (most - least) if most > least else 1.0
+                trust += min(max(level, 0.0), 1.0)
+            present[step, modality] = count > 0
+            reliability[step, modality] = trust / (last - first)
+            step += 1

@@ -1,0 +1,137 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mien.corpus.stream import Indices
+from mien.errors import MienError
+from mien.manifests import Frozen
+from mien.models.batch import Batch, Memory, Output
+from mien.models.network import Network, Phase
+from mien.progress import track
+from mien.training.batching import Examples
+from mien.training.losses import task_loss, validation_error
+from mien.training.optimiser import Optimiser
+
+
+class Epoch(Frozen):
+    """One line of a training's history."""
+
+    phase: str
+    number: int
+    loss: float
+    validation_error: float
+
+
+OnEpoch = Callable[[Epoch], None]
+
+
+def train_network(
+    network: Network[Any],
+    training: Examples,
+    validation: Examples,
+    random: np.random.Generator,
+    on_epoch: OnEpoch,
+) -> None:
+    """Run the network's phases, and leave each at its best validation epoch."""
+    for phase in network.phases():
+        network.requires_grad_(False)
+        for parameter in phase.parameters:
+            parameter.requires_grad_()
+        _run_phase(network, phase, training, validation, random, on_epoch)
+    network.requires_grad_().eval().zero_grad()
+
+
+def _run_phase(
+    network: Network[Any],
+    phase: Phase,
+    training: Examples,
+    validation: Examples,
+    random: np.random.Generator,
+    on_epoch: OnEpoch,
+) -> None:
+    settings = network.settings
+    window = settings.window if network.problem.task.resolution == "frame" else None
+    windows = math.ceil(np.median(training.lengths) / window) if window else 1
+    updates = math.ceil(len(training.lengths) / settings.batch_size) * windows
+    optimiser = Optimiser(phase.parameters, settings.weight_decay, settings.averaging * updates)
+    best_error, best_epoch, best_weights = math.inf, 0, {}
+
+    for epoch in track(range(1, phase.epochs + 1), f"Training {phase.name}"):
+        network.train()
+        learning_rate = phase.learning_rate * settings.decay ** (epoch - 1)
+        losses = []
+        for clips in training.shuffled(settings.batch_size, random):
+            for loss in _losses(network, phase, training, clips, window):
+                optimiser.step(loss, learning_rate)
+                losses.append(loss.detach())
+        mean_loss = float(torch.stack(losses).mean())
+
+        network.eval()
+        with optimiser.averaged():
+            error = _validate(network, phase, validation) if phase.supervised else mean_loss
+            if error < best_error:
+                best_error, best_epoch = error, epoch
+                best_weights = {name: w.clone() for name, w in network.state_dict().items()}
+        if not math.isfinite(mean_loss + error):
+            raise MienError(
+                f"Training diverged in epoch {epoch} of phase {phase.name!r}; lower its"
+                " learning rate, as in --set learning_rate=0.0003."
+            )
+        on_epoch(Epoch(phase=phase.name, number=epoch, loss=mean_loss, validation_error=error))
+        if epoch - best_epoch >= settings.patience:
+            break
+    network.load_state_dict(best_weights)
+
+
+def _losses(
+    network: Network[Any], phase: Phase, examples: Examples, clips: Indices, window: int | None
+) -> Iterator[Tensor]:
+    """One loss for a batch of clips, or one per window of recordings with the state carried."""
+    if window is None:
+        labels = examples.labels_of(clips)
+        yield _total_loss(network, phase, phase.forward(examples.batch(clips)), labels)
+        return
+    # Longest first, so that recordings which have ended drop off the end of the state.
+    clips = clips[np.argsort(-examples.lengths[clips], kind="stable")]
+    memory: Memory = {}
+    for first in range(0, examples.lengths[clips[0]], window):
+        running = clips[examples.lengths[clips] > first]
+        batch = _remembering(examples.batch(running, first, window), memory)
+        output, labels = phase.forward(batch), examples.labels_of(running, first, window)
+        memory = output.memory
+        if not labels.isnan().all():
+            yield _total_loss(network, phase, output, labels)
+
+
+def _remembering(batch: Batch, memory: Memory) -> Batch:
+    """Carry the state into `batch`, but not its gradient."""
+
+    def cut(state: Any) -> Any:
+        if isinstance(state, Tensor):
+            return state[:, : len(batch.steps)].detach()
+        return tuple(map(cut, state))
+
+    return replace(batch, memory={name: cut(state) for name, state in memory.items()})
+
+
+def _total_loss(network: Network[Any], phase: Phase, output: Output, labels: Tensor) -> Tensor:
+    loss = partial(task_loss, network.problem.task, network.settings, labels=labels)
+    terms = [] if output.penalty is None else [output.penalty]
+    if phase.supervised:
+        terms += [loss(output.values), *(share * loss(side) for share, side in output.side_values)]
+    return sum(terms[1:], terms[0])
+
+
+@torch.no_grad()
+def _validate(network: Network[Any], phase: Phase, validation: Examples) -> float:
+    pairs = [(phase.forward(batch).values, labels) for batch, labels in validation.labelled()]
+    values, labels = (torch.cat(side) for side in zip(*pairs, strict=True))
+    return validation_error(network.problem.task, values, labels)
