@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mien.errors import MienError, needs_extra
+from mien.errors import needs_extra
+from mien.features.broken import BrokenRecordingError
 
 with needs_extra("media", "Reading a recording"):
     import av
@@ -17,7 +18,7 @@ with needs_extra("media", "Reading a recording"):
     from mien.features.footage import Footage, Frame
     from mien.features.soundtrack import Sound, Soundtrack
 
-__all__ = ["Frame", "Sound", "decode", "decode_file"]
+__all__ = ["Frame", "Sound", "decode", "decode_file", "measure"]
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ def decode(
     """
     start, end = start or 0.0, math.inf if end is None else end
     if not _choose_tracks(container, audio=True, video=True):
-        raise MienError(f"{name} holds neither sound nor video; name a recording.")
+        raise BrokenRecordingError(f"{name} holds neither sound nor video; name a recording.")
     readers = {
         track.index: _Reader(track, name, _origin(container), start, end)
         for track in _choose_tracks(container, audio, video)
@@ -75,8 +76,7 @@ def decode(
     reached = 0.0
     try:
         for packet in container.demux():
-            if packet.stream.type != "data" and (time := _time_of(packet)) is not None:
-                reached = max(reached, time + float((packet.duration or 0) * packet.time_base))
+            reached = max(reached, _end_of(packet))
             if reader := readers.get(packet.stream.index):
                 yield from reader.read(packet)
             if all(reader.finished for reader in readers.values()):
@@ -87,6 +87,15 @@ def decode(
         raise _unreadable(name, error.strerror) from error
     for reader in readers.values():
         yield from reader.close()
+
+
+def measure(path: Path) -> float:
+    """How many seconds a file lasts, by its packets: not every header knows."""
+    with _open(path) as container:
+        try:
+            return max(map(_end_of, container.demux()), default=0.0) - _origin(container)
+        except av.FFmpegError as error:
+            raise _unreadable(str(path), error.strerror) from error
 
 
 class _Reader:
@@ -105,7 +114,7 @@ class _Reader:
         self._output: Soundtrack | Footage = Soundtrack(start, end)
         if isinstance(track, av.VideoStream):
             if track.width * track.height > MAX_PIXELS:
-                raise MienError(
+                raise BrokenRecordingError(
                     f"{name} has pictures of {track.width} × {track.height} pixels;"
                     " scale it down to 8192 × 4320 or less."
                 )
@@ -143,7 +152,7 @@ class _Reader:
         stamp = frame.dts if self._in_decoding_order else frame.pts
         time = round(due if stamp is None else float(stamp * self._unit) - self._origin, 6)
         if self._due is not None and not -2 < time - due < MAX_GAP:
-            raise MienError(
+            raise BrokenRecordingError(
                 f"The {self._kind} of {self._name} jumps from {due:.1f} s to {time:.1f} s;"
                 " convert the file, so that its timestamps run on."
             )
@@ -156,7 +165,9 @@ class _Reader:
 
 def _open(path: Path) -> InputContainer:
     if not path.is_file():
-        raise MienError(f"There is no file {path}; a recording must be a file on this machine.")
+        raise BrokenRecordingError(
+            f"There is no file {path}; a recording must be a file on this machine."
+        )
     try:
         container = av.open(
             f"file:{path}",
@@ -168,7 +179,7 @@ def _open(path: Path) -> InputContainer:
         raise _unreadable(str(path), cause) from error
     if container.format.name in _NOT_RECORDINGS:
         container.close()
-        raise MienError(f"{path} is a playlist or a text; name the recording itself.")
+        raise BrokenRecordingError(f"{path} is a playlist or a text; name the recording itself.")
     return container
 
 
@@ -227,12 +238,14 @@ def _check_length(
     stated = max(lengths, default=(container.duration or 0) / av.time_base)
     reliable = container.format.name.split(",")[0] in _STATE_THEIR_LENGTH
     if reliable and reached < min(stated, origin + end) - 1:
-        raise MienError(
+        raise BrokenRecordingError(
             f"{name} is cut short before {min(stated, end):.1f} s;"
             " copy it again, or give an earlier `end`."
         )
     if start > 0 and reached <= origin + start:
-        raise MienError(f"{name} ends before {start:g} s; give an earlier `start`, in seconds.")
+        raise BrokenRecordingError(
+            f"{name} ends before {start:g} s; give an earlier `start`, in seconds."
+        )
 
 
 def _origin(container: InputContainer) -> float:
@@ -244,5 +257,15 @@ def _time_of(packet: "av.Packet[Any]") -> float | None:
     return None if stamp is None else float(stamp * packet.time_base)
 
 
-def _unreadable(name: str, cause: str | None) -> MienError:
-    return MienError(f"{name} cannot be read as a recording ({cause}); replace or convert it.")
+def _end_of(packet: "av.Packet[Any]") -> float:
+    time = _time_of(packet)
+    # A time code is one packet that spans the whole recording.
+    if time is None or packet.stream.type == "data":
+        return 0.0
+    return time + float((packet.duration or 0) * packet.time_base)
+
+
+def _unreadable(name: str, cause: str | None) -> BrokenRecordingError:
+    return BrokenRecordingError(
+        f"{name} cannot be read as a recording ({cause}); replace or convert it."
+    )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import av
-import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
@@ -55,15 +54,12 @@ class _Display:
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
         self._transposed = abs(b) > abs(a)
         across, down = (c, b) if self._transposed else (a, d)
-        self._flips = [code for code, scale in ((1, across), (0, down)) if scale < 0]
+        self._across, self._down = -1 if across < 0 else 1, -1 if down < 0 else 1
 
     def show(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         # Pixels become square by shrinking, so that no picture grows past the size limit.
         width = max(1, round(frame.width * min(1.0, self._pixel_aspect)))
         height = max(1, round(frame.height / max(1.0, self._pixel_aspect)))
         pixels = self._reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
-        if self._transposed:
-            pixels = cv2.transpose(pixels)
-        for code in self._flips:
-            pixels = cv2.flip(pixels, code)
-        return np.asarray(pixels, np.uint8)
+        turned = pixels.swapaxes(0, 1) if self._transposed else pixels
+        return np.asarray(turned[:: self._down, :: self._across], np.uint8)

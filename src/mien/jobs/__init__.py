@@ -1,16 +1,16 @@
 """One way to spread jobs: over local processes, or over a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 
 from joblib import cpu_count
 
 from mien.errors import MienError
 from mien.jobs.cluster import on_cluster
-from mien.jobs.job import Item, Result, run_here, run_remotely
+from mien.jobs.job import Item, Result, WorkerDiedError, run_here, run_remotely
 from mien.jobs.local import in_processes
 
-__all__ = ["count_workers", "map_jobs"]
+__all__ = ["WorkerDiedError", "count_workers", "map_jobs"]
 
 
 def count_workers(jobs: int | None, threads: int = 1) -> int:
@@ -27,10 +27,10 @@ def map_jobs(
     jobs: int | None = None,
     threads: int = 1,
     cluster: str | None = None,
-) -> Iterator[tuple[int, Result | Exception]]:
+) -> Generator[tuple[int, Result | Exception], None, None]:
     """Yield each item's index with `function(item)`, or with what it raised, as each finishes.
 
-    An item whose worker dies is tried again, and then gets a `MienError`; no other item suffers.
+    An item whose worker dies is tried again, and then gets `WorkerDiedError`; no other suffers.
     Warnings that mien logs in a worker are logged here. Closing the iterator stops the work.
 
     Args:

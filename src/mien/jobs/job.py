@@ -38,8 +38,14 @@ class Report(Generic[Result]):
         return self.outcome
 
 
-def worker_died() -> MienError:
-    return MienError("Its process crashed or was killed; if memory ran out, use fewer --jobs.")
+class WorkerDiedError(MienError):
+    """The outcome of an item that no worker survives."""
+
+
+def worker_died() -> WorkerDiedError:
+    return WorkerDiedError(
+        "Its process crashed or was killed; if memory ran out, use fewer --jobs."
+    )
 
 
 def run_here(function: Callable[[Item], Result], threads: int, item: Item) -> Result | Exception:

@@ -1,0 +1,112 @@
+"""Extracted features on disk, named by all that they depend on.
+
+Voice, face and words are separate entries, so that a change to one redoes only that one.
+"""
+
+import hashlib
+import json
+import zipfile
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mien.corpus.clip import Clip
+from mien.corpus.source import Record
+from mien.corpus.stream import Layout, Stream, Word
+from mien.errors import MienError
+from mien.features.recipe import Recipe
+from mien.files import cache_folder, replacing_file
+
+# Each part, which is also the name of its package, and the recipe's field that asks for it.
+_SETTINGS = {"voice": "voice", "face": "face", "text": "whisper"}
+_SHARED_CODE = ("decoding.py", "footage.py", "soundtrack.py", "recording.py", "cache.py")
+
+
+def content_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The cache's place for what a recipe takes from one clip."""
+
+    clip: Clip
+    recipe: Recipe
+    files: dict[str, Path]
+
+    @classmethod
+    def of(cls, clip: Clip, recipe: Recipe, digest: str) -> "Entry":
+        """`digest` is that of the clip's file, so the file may be moved, renamed or copied."""
+        files = {}
+        for part, field in _SETTINGS.items():
+            if name := getattr(recipe, field):
+                given = clip.transcript if part == "text" else None
+                inputs = [digest, clip.start or 0.0, clip.end, given, _model_version(name)]
+                key = hashlib.sha256(json.dumps([_code_version(part), *inputs]).encode())
+                files[part] = cache_folder("features") / f"{key.hexdigest()[:40]}.{part}.npz"
+        return cls(clip, recipe, files)
+
+    def missing(self) -> "Entry":
+        """The entry for those parts that are not stored yet."""
+        files = {part: file for part, file in self.files.items() if not zipfile.is_zipfile(file)}
+        done = {field: None for part, field in _SETTINGS.items() if part not in files}
+        return replace(self, recipe=self.recipe.model_copy(update=done), files=files)
+
+    def write(self, record: Record) -> None:
+        """A part that the recording lacks is stored empty, so that it is not sought again."""
+        for part, file in self.files.items():
+            arrays: dict[str, Any] = {}
+            if part == "text" and record.words is not None:
+                arrays["words"] = _text(
+                    json.dumps([[w.text, w.start, w.end] for w in record.words])
+                )
+            elif (stream := record.streams.get(part)) is not None:
+                arrays = {name: value for name, value in vars(stream).items() if value is not None}
+                arrays["layout"] = _text(stream.layout.model_dump_json())
+            with replacing_file(file) as path:
+                np.savez(path, **arrays)
+
+    def read(self) -> Record:
+        streams = {}
+        for part in sorted(self.files.keys() - {"text"}, reverse=True):
+            if arrays := self._load(part):
+                layout = Layout.model_validate_json(arrays.pop("layout").tobytes())
+                streams[part] = Stream(layout, **arrays)
+        return Record(streams, self.read_words())
+
+    def read_words(self) -> list[Word] | None:
+        arrays = self._load("text") if "text" in self.files else {}
+        return [Word(*word) for word in json.loads(arrays["words"].tobytes())] if arrays else None
+
+    def _load(self, part: str) -> dict[str, Any]:
+        try:
+            with np.load(self.files[part], allow_pickle=False) as archive:
+                return dict(archive)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            self.files[part].unlink(missing_ok=True)
+            raise MienError(
+                f"The cached {part} of {self.clip.media} was lost or damaged; run the command"
+                " again, with MIEN_CACHE on a disk that any cluster's workers share."
+            ) from error
+
+
+def _text(text: str) -> Any:
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def _model_version(name: str) -> list[Any]:
+    """A model's name and, if that is a folder, the state of its files."""
+    files = sorted(Path(name).glob("*")) if Path(name).is_absolute() else []
+    return [name, *((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)]
+
+
+@cache
+def _code_version(part: str) -> str:
+    """A digest of the code that makes a part: unlike a number, nobody can forget to raise it."""
+    here = Path(__file__).parent
+    files = [*(here / name for name in _SHARED_CODE), *sorted((here / part).glob("*.py"))]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()

@@ -1,0 +1,109 @@
+"""One recording to its voice, its face and its timed words."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mien.corpus import clocks
+from mien.corpus.clip import Clip
+from mien.corpus.source import Record
+from mien.corpus.stream import Stream, Word
+from mien.features.decoding import Frame, decode_file, measure
+from mien.features.extractor import SAMPLE_RATE
+from mien.features.face import face_extractor
+from mien.features.recipe import Recipe
+from mien.features.spool import Spool, open_spool
+from mien.features.text import find_utterances, time_words
+from mien.features.voice import voice_extractor
+
+_BLOCK = 10 * SAMPLE_RATE
+_SILENT_STRETCH = 5.0
+
+Stretch = tuple[float, float]
+
+
+def extract_recording(clip: Clip, recipe: Recipe, face_models: Path | None = None) -> Record:
+    """What `recipe` takes from the clip's `media`, on the recording's clock.
+
+    Without a video track there is no face; without sound, no voice and no word times.
+    """
+    assert clip.media is not None
+    listens = bool(recipe.voice or recipe.whisper)
+    pieces = decode_file(
+        Path(clip.media), clip.start, clip.end, audio=listens, video=bool(recipe.face)
+    )
+    start, gaps = clip.start or 0.0, list[Stretch]()
+    streams, words = {}, None
+    tracker, face = None, _Rows()
+    with open_spool() as audio:
+        for piece in pieces:
+            if isinstance(piece, Frame):
+                tracker = tracker or face_extractor(str(recipe.face), face_models)
+                face.add(tracker.push(piece))
+                continue
+            audio.append(piece.samples)
+            if piece.lost:
+                gaps.append((piece.time, piece.end))
+        if recipe.voice and len(audio):
+            streams["voice"] = _voice(audio, recipe.voice, start, gaps)
+        if recipe.whisper and len(audio):
+            timed = time_words(audio, clip.transcript, whisper=recipe.whisper)
+            words = [Word(word.text, start + word.start, start + word.end) for word in timed]
+    if tracker is not None:
+        streams["face"] = face.finish(tracker.finish())
+    return Record(streams, words)
+
+
+def cut_recording(path: Path, limit: float) -> list[Stretch]:
+    """The whole of a recording, or its utterances if it lasts over `limit` seconds.
+
+    A long one without speech is cut evenly.
+    """
+    duration = measure(path)
+    stretches: Sequence[Stretch] = [(0.0, duration)]
+    if duration > limit:
+        with open_spool() as audio:
+            for piece in decode_file(path, video=False):
+                assert not isinstance(piece, Frame)
+                audio.append(piece.samples)
+            even = clocks.evenly(math.ceil(duration / _SILENT_STRETCH), 0, duration)
+            stretches = find_utterances(audio) or even.tolist()
+    return [(round(start, 3), round(end, 3)) for start, end in stretches]
+
+
+def _voice(audio: Spool, name: str, start: float, gaps: Sequence[Stretch]) -> Stream:
+    extractor, rows = voice_extractor(name), _Rows()
+    for first in range(0, len(audio), _BLOCK):
+        rows.add(extractor.push(audio[first : first + _BLOCK]))
+    voice = rows.finish(extractor.finish())
+    assert voice.intervals is not None
+    intervals = voice.intervals + start
+    # A row lies in a gap if an odd number of the gaps' edges come before its middle.
+    present = np.searchsorted(np.ravel(gaps), intervals.mean(axis=1)) % 2 == 0
+    return replace(voice, intervals=intervals, present=present)
+
+
+class _Rows:
+    """Gathers a stream in buffers that grow in place; joining its pieces would need it twice."""
+
+    def __init__(self) -> None:
+        self._buffers = {
+            field: bytearray() for field in ("values", "intervals", "present", "reliability")
+        }
+
+    def add(self, piece: Stream) -> None:
+        for field, buffer in self._buffers.items():
+            if (array := getattr(piece, field)) is not None:
+                buffer += array.tobytes()
+
+    def finish(self, last: Stream) -> Stream:
+        self.add(last)
+        arrays = {
+            field: np.frombuffer(buffer, like.dtype).reshape(-1, *like.shape[1:])
+            for field, buffer in self._buffers.items()
+            if (like := getattr(last, field)) is not None
+        }
+        return Stream(last.layout, **arrays)
