@@ -6,13 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from mien.corpus.stream import Floats
+from mien.corpus.stream import Compression, Floats, Layout
+from mien.errors import unknown
 from mien.features.extractor import FaceExtractor
+from mien.features.face import lgbp
+from mien.features.face.encoder import load_encoder
 from mien.features.face.geometry import LAYOUT, geometry
 from mien.features.face.networks import load_networks
 from mien.features.face.pacing import GEOMETRY_GAP
 from mien.features.face.tracking import Face, Tracker
 from mien.features.face.video import Descriptor, VideoExtractor
+
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Geometry:
@@ -25,10 +30,36 @@ class Geometry:
         return rows.ravel()
 
 
+class GeometryAndAppearance:
+    layout = Layout(
+        columns=LAYOUT.columns + lgbp.COLUMNS,
+        compression=Compression(start=len(LAYOUT.columns), size=84),
+    )
+    gap = 0.09  # 10 rows a second, of 52 kB each
+
+    def __init__(self) -> None:
+        self._patterns = lgbp.LgbpTop()
+
+    def describe(self, face: Face, earlier: Face | None) -> Floats:
+        grey = face.aligned(lgbp.CROP) @ LUMA
+        appearance = self._patterns.describe(grey, restart=earlier is None)
+        return np.concatenate([Geometry().describe(face, earlier), appearance])
+
+
 DEFAULT_FACE = "geometry"
-FACE_SETS: dict[str, Callable[[], Descriptor]] = {"geometry": Geometry}
+FACE_SETS: dict[str, Callable[[], Descriptor]] = {
+    "geometry": Geometry,
+    "lgbp-top": GeometryAndAppearance,
+}
 
 
 def face_extractor(name: str = DEFAULT_FACE, models: Path | None = None) -> FaceExtractor:
-    """A fresh extractor for one recording."""
-    return VideoExtractor(Tracker(load_networks(models)), FACE_SETS[name]())
+    """A fresh extractor for one recording.
+
+    `name` is one of `FACE_SETS`, or a Hugging Face image encoder's name or folder. `models` is a
+    folder that holds Google's two face models, which are otherwise fetched on first use.
+    """
+    if name not in FACE_SETS and "/" not in name and not Path(name).is_dir():
+        raise unknown("face set", name, [*FACE_SETS, "an image encoder's OWNER/NAME or folder"])
+    descriptor = FACE_SETS[name]() if name in FACE_SETS else load_encoder(name)
+    return VideoExtractor(Tracker(load_networks(models)), descriptor)

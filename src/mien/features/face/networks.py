@@ -60,8 +60,9 @@ class Networks:
             offset, extent, left_eye, right_eye = pairs[anchor, :4].astype(complex)
             side = MARGIN * max(extent.real, extent.imag) * view.side
             centre = complex(view.locate(ANCHORS[anchor] + offset))
-            if all(abs(centre - face.centre) > face.side / 3 for face in faces):
-                faces.append(Region(centre, side * np.exp(1j * np.angle(right_eye - left_eye))))
+            found = Region(centre, side * np.exp(1j * np.angle(right_eye - left_eye)))
+            if not any(face.holds(found) for face in faces):
+                faces.append(found)
         return faces
 
     def fit(self, pixels: Pixels, region: Region) -> Mesh | None:

@@ -27,6 +27,10 @@ class Region:
         """Where points of the crop, which runs from 0 to 1 on both axes, lie in the picture."""
         return self.centre + (points - (0.5 + 0.5j)) * self.edge
 
+    def holds(self, other: "Region") -> bool:
+        """Whether the other square's centre lies on the face that this one surrounds."""
+        return abs(self.centre - other.centre) < self.side / 3
+
     def distance(self, other: "Region") -> float:
         """How far two squares differ in place, size and tilt, in sides of the smaller one."""
         difference = abs(self.centre - other.centre) + abs(self.edge - other.edge) / 2
@@ -48,18 +52,19 @@ def _resample(pixels: Pixels, corner: complex, edge: complex, size: int, taps: i
     first = corner + (0.5 + 0.5j) * (step - 1)  # from pixels' corners to their centres
     share = 1 / (255 * taps * taps)
     for row in range(size * taps):
-        for column in range(size * taps):
-            point = first + complex(column, row) * step
-            if not (0 <= point.real < width - 1 and 0 <= point.imag < height - 1):
-                continue
-            x, y = int(point.real), int(point.imag)
-            right, down = point.real - x, point.imag - y
-            for colour in range(3):
-                above = (1 - right) * pixels[y, x, colour] + right * pixels[y, x + 1, colour]
-                below = (1 - right) * pixels[y + 1, x, colour] + right * pixels[
-                    y + 1, x + 1, colour
-                ]
-                crop[row // taps, column // taps, colour] += share * (
-                    above + down * (below - above)
-                )
+        line = crop[row // taps]
+        for tap in range(taps):
+            start = first + complex(tap, row) * step
+            for column in range(size):
+                point = start + column * (taps * step)
+                if not (0 <= point.real < width - 1 and 0 <= point.imag < height - 1):
+                    continue
+                right, down = point.real - int(point.real), point.imag - int(point.imag)
+                # Unsigned indices spare numba its check for negative ones.
+                x0, x1 = np.uint32(point.real), np.uint32(point.real + 1)
+                y0, y1 = np.uint32(point.imag), np.uint32(point.imag + 1)
+                for colour in range(3):
+                    above = (1 - right) * pixels[y0, x0, colour] + right * pixels[y0, x1, colour]
+                    below = (1 - right) * pixels[y1, x0, colour] + right * pixels[y1, x1, colour]
+                    line[column, colour] += share * (above + down * (below - above))
     return crop

@@ -80,7 +80,7 @@ class Tracker:
         if mesh is None:
             others = [face for face in faces if self._is_bystander(face)]
         else:
-            others = [face for face in faces if face.distance(mesh.region) > SAME_PLACE]
+            others = [face for face in faces if not mesh.region.holds(face)]
         recent = {face: seen for face, seen in self._bystanders.items() if time < seen + MEMORY}
         self._bystanders = recent | dict.fromkeys(others, time)
         return mesh
