@@ -73,7 +73,7 @@ def test_measures_of_the_cycles_are_missing_without_a_voice(sound):
 def test_known_jitter(spread):
     periods = (1 + spread * np.random.default_rng(1).normal(size=200)) / 110
     truth = np.abs(np.diff(periods)).mean() / periods.mean()
-    assert table(vowel(periods=periods)).jitter.mean() == pytest.approx(truth, rel=0.25)
+    assert table(vowel(periods=periods)).jitter.mean() == pytest.approx(truth, rel=0.05)
 
 
 @pytest.mark.parametrize("spread", [0.02, 0.05, 0.1])
@@ -81,12 +81,12 @@ def test_known_shimmer(spread):
     gains = 1 + spread * np.random.default_rng(1).normal(size=200)
     truth = np.abs(np.diff(gains)).mean() / gains.mean()
     rows = table(vowel(110, seconds=1.8, gains=gains))
-    assert rows.shimmer.mean() == pytest.approx(truth, rel=0.25)
+    assert rows.shimmer.mean() == pytest.approx(truth, rel=0.1)
 
 
 @pytest.mark.parametrize("snr", [5, 15, 25])
 def test_known_noise(snr):
-    assert steady(vowel(snr=snr)).hnr == pytest.approx(snr, abs=1)
+    assert steady(vowel(snr=snr)).hnr == pytest.approx(snr, abs=0.5)
 
 
 def test_real_speech_agrees_with_praat(speech):

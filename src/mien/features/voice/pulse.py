@@ -24,7 +24,10 @@ def pulse_shape(cycles: Doubles) -> dict[str, Doubles]:
     """Columns for (frames, POINTS) periods of the flow's derivative, each starting at closure."""
     derivative = cycles - cycles.mean(axis=1, keepdims=True)
     flow = derivative.cumsum(axis=1) / POINTS
-    flow -= flow.min(axis=1, keepdims=True)
+    # Some flow is left at closure, so start from the least to keep the pulse in one piece.
+    from_least = (flow.argmin(axis=1, keepdims=True) + np.arange(POINTS)) % POINTS
+    flow = np.take_along_axis(flow, from_least, axis=1)
+    flow = flow - flow[:, :1]
     peak = flow.max(axis=1)
     crest = np.maximum(0, flow - RIPPLE * peak[:, None])
     levels = _harmonic_levels(derivative)
