@@ -1,83 +1,78 @@
-"""Forced alignment: when each word of a known text is spoken."""
+"""Forced alignment: when each word of a known text is spoken.
+
+Sphinx's acoustic model is searched here and not by its own decoder, whose beam search is slower
+and loses its place for good after noise or speech that the transcript leaves out.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
-from pocketsphinx import Decoder
 
-from mien.corpus.stream import Floats, Word
+from mien.corpus.stream import Floats, Seconds, Word
 from mien.features.extractor import SAMPLE_RATE
-from mien.features.text.pronunciation import pronounce
+from mien.features.text.acoustics import FRAME_RATE, PHONES, STATES, score_states
+from mien.features.text.pronunciation import ANY_SPEECH, pronounce
 from mien.features.text.speech import Samples, read_stretch
+from mien.features.text.viterbi import find_words
 
-_FRAME_RATE = 100
-_WINDOW = 30.0  # seconds decoded at once
-_UNSETTLED = 3.0  # words this near to a window's end are decoded again with the next
-_MOST_WORDS = 240  # in a window
+_WINDOW = 60.0  # seconds searched at once
+_UNSETTLED = 15.0  # words this near to a window's end are searched for again in the next
+_MOST_WORDS = 400  # in a window
 _SHORTEST_WORD = 0.03
-OPTIONS = dict(beam=1e-200, wbeam=1e-200, pbeam=1e-200)
+# Nats a frame below the best state: worse than the right word fits, and better than a wrong one.
+_ANY_SPEECH_FIT = -8.0
+
+_FIRST_STATE = {phone: STATES * index for index, phone in enumerate(PHONES)}
+_PAUSE_PHONES = [PHONES.index(phone) for phone in ("SIL", "+NSN+", ANY_SPEECH)]
 
 
-def align(audio: Samples, words: Sequence[str], start: float, end: float) -> list[Word]:
-    """Give each word an interval between `start` and `end`, in order and without overlap.
-
-    Words that cannot be found share the time that is left after those that can.
-    """
-    found: list[Word] = []
-    cursor = start
-    while len(found) < len(words) and cursor < end:
+def align(audio: Samples, words: Sequence[str]) -> list[Word]:
+    """Give each word an interval of the audio, in order and without overlap."""
+    if not words:
+        return []
+    spans = np.full((len(words), 2), np.nan)
+    end = max(len(audio), 1) / SAMPLE_RATE
+    cursor, done = 0.0, 0
+    while done < len(words):
         is_last = cursor + _WINDOW >= end
-        window = read_stretch(audio, cursor, min(cursor + _WINDOW, end))
-        heard = _decode(window, words[len(found) : len(found) + _MOST_WORDS], cursor, is_last)
+        samples = read_stretch(audio, cursor, cursor + _WINDOW)
+        found = cursor + _locate(samples, words[done : done + _MOST_WORDS], finish=is_last)
         if is_last:
-            found += heard
+            spans[done : done + len(found)] = found
             break
-        settled = cursor + _WINDOW - _UNSETTLED
-        found += [word for word in heard if word.start < settled]
-        cursor = max(settled, found[-1].end) if found else settled
-    return _complete(found, words, start, end)
+        cursor += _WINDOW - _UNSETTLED
+        settled = np.flatnonzero(found[:, 0] < cursor)
+        if len(settled):
+            spans[done + settled] = found[settled]
+            cursor, done = max(cursor, found[settled[-1], 1]), done + settled[-1] + 1
+    edges = _fill_in(spans, words, end)
+    return [Word(word, *span) for word, span in zip(words, edges.tolist(), strict=True)]
 
 
-def _complete(found: list[Word], words: Sequence[str], start: float, end: float) -> list[Word]:
-    """Spread the words beyond `found` over the remaining time, in proportion to their letters."""
-    while found and end - found[-1].end < _SHORTEST_WORD * (len(words) - len(found)):
-        found.pop()
-    rest = words[len(found) :]
-    if not rest:
-        return found
-    start = found[-1].end if found else start
-    letters = np.cumsum([0, *map(len, rest)])
-    edges = np.interp(letters, (0, letters[-1]), (start, end)).tolist()
-    return found + list(map(Word, rest, edges, edges[1:]))
+def _locate(samples: Floats, words: Sequence[str], *, finish: bool) -> Seconds:
+    """(words, 2): start and end in seconds, or NaN for a word that the samples do not hold."""
+    if not samples.any():
+        return np.full((len(words), 2), np.nan)
+    scores = score_states(samples)
+    scores[:, PHONES.index(ANY_SPEECH)] = _ANY_SPEECH_FIT
+    pause = scores[:, _PAUSE_PHONES].max(axis=(1, 2))
+    columns = np.column_stack([scores.reshape(len(scores), -1), pause])
+    ways = [[_states(phones) for phones in pronounce(word)] for word in words]
+    return find_words(columns, ways, pause=columns.shape[1] - 1, finish=finish) / FRAME_RATE
 
 
-def _decode(samples: Floats, words: Sequence[str], start: float, is_last: bool) -> list[Word]:
-    """Time as many of the first words as the samples hold; in the last window, all if they fit."""
-    # A decoder adapts to what it has heard, so a reused one would depend on the order of clips.
-    decoder = Decoder(lm=None, dict=None, bestpath=False, loglevel="FATAL", **OPTIONS)
-    for index, word in enumerate(words):
-        for variant, phones in enumerate(pronounce(word), start=1):
-            decoder.add_word(f"{index}({variant})" if variant > 1 else str(index), phones, False)
-    decoder.set_align_text(" ".join(map(str, range(len(words)))))
-    decoder.start_utt()
-    decoder.process_raw(_as_pcm(samples), full_utt=True)
-    # Before the utterance is ended, the best path may stop at any word; after, only at the last.
-    segments = list(decoder.seg() or ())
-    decoder.end_utt()
-    if is_last:
-        segments = list(decoder.seg() or segments)
-    spoken = [segment for segment in segments if segment.word[0].isdigit()]
-    return [
-        Word(word, start + s.start_frame / _FRAME_RATE, start + (s.end_frame + 1) / _FRAME_RATE)
-        for word, s in zip(words, spoken, strict=False)
-    ]
+def _states(phones: str) -> list[int]:
+    return [_FIRST_STATE[phone] + state for phone in phones.split() for state in range(STATES)]
 
 
-def _as_pcm(samples: Floats) -> bytes:
-    """16-bit samples at full volume, over faint noise: the model has never heard digital silence."""
-    gain = 30_000 / max(np.abs(samples).max(), 1e-3)
-    noise = np.random.default_rng(0).standard_normal(len(samples), np.float32)
-    return (gain * samples + DITHER * noise).astype(np.int16).tobytes()
-
-
-DITHER = 3
+def _fill_in(spans: Seconds, words: Sequence[str], end: float) -> Seconds:
+    """Let words that were not found share the gap between their neighbours, by their letters."""
+    edges = np.concatenate([[0], spans.ravel(), [end]])
+    letters = np.cumsum([0, *map(len, words)]).repeat(2)
+    known = ~np.isnan(edges)
+    edges[~known] = np.interp(letters[~known], letters[known], edges[known])
+    # Where the gap is too small, the words after it give way, and at the end those before.
+    shortest = min(_SHORTEST_WORD, end / len(words))
+    needed = shortest * np.arange(len(words) + 1).repeat(2)
+    slack = np.minimum(np.maximum.accumulate(edges - needed), end - needed[-1])
+    return np.asarray(np.clip(slack + needed, 0, end)[1:-1].reshape(-1, 2))

@@ -33,7 +33,7 @@ def encode_transcripts(transcripts: Sequence[Sequence[str]], model: str) -> list
     """`encode_words` for each of many transcripts, several times faster than one by one."""
     tokenizer, network = _load(model)
     by_length = sorted(range(len(transcripts)), key=lambda index: len(transcripts[index]))
-    encoded = {}
+    encoded: dict[int, Tensor] = {}
     for first in range(0, len(by_length), _TRANSCRIPTS_AT_ONCE):
         batch = by_length[first : first + _TRANSCRIPTS_AT_ONCE]
         vectors = pool_words(tokenizer, network, [transcripts[index] for index in batch])

@@ -9,8 +9,10 @@ from pathlib import Path
 from anyascii import anyascii
 from pocketsphinx import get_model_path
 
+from mien.features.text.numerals import as_amount, as_year
+
 ANY_SPEECH = "+SPN+"
-"""The acoustic model's phone for speech that it cannot make out."""
+"""The phone that stands for any speech at all."""
 
 # The values that letters have in Spanish. Most romanised languages are close to them.
 _SPELLING = {
@@ -22,29 +24,24 @@ _SPELLING = {
     "s": "S", "t": "T", "u": "UW", "v": "B", "w": "W", "x": "K S", "y": "IY", "z": "S",
 }  # fmt: skip
 _LETTERS = re.compile("|".join(sorted(_SPELLING, key=len, reverse=True)))
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
-    " fifteen sixteen seventeen eighteen nineteen"
-).split()
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
-_POWERS = {10**9: "billion", 10**6: "million", 1000: "thousand", 100: "hundred"}
 _MOST_PHONES = 60
 
 
 def pronounce(word: str) -> list[str]:
     """The ways to say a word, each a string of phones; there is always at least one.
 
-    The language is not known, so the dictionary's English stands beside a reading letter by
-    letter, and the audio decides between them.
+    The language is not known, so English stands beside a reading letter by letter, and the audio
+    decides between them.
     """
     plain = anyascii(word).lower()
     parts = re.findall(r"[a-z']+|\d+", plain.replace(",", ""))
+    ways = [*_look_up(plain), _read_parts(parts, as_amount)]
     if any(part.isdigit() for part in parts):
-        spelled = [*(_read_parts(parts, reading) for reading in (_as_amount, _as_year)), ANY_SPEECH]
+        ways += [_read_parts(parts, as_year), ANY_SPEECH]
     else:
-        spelled = [_read_parts(parts, _as_amount), _read_letters(plain)]
-    ways = [" ".join(way.split()[:_MOST_PHONES]) for way in (*_look_up(plain), *spelled)]
-    return list(dict.fromkeys(filter(None, ways))) or [ANY_SPEECH]
+        ways.append(_read_letters(plain))
+    tidy = (" ".join(way.split()[:_MOST_PHONES]) for way in ways)
+    return list(dict.fromkeys(filter(None, tidy))) or [ANY_SPEECH]
 
 
 def _read_parts(parts: list[str], read_number: Callable[[str], list[str]]) -> str:
@@ -54,28 +51,6 @@ def _read_parts(parts: list[str], read_number: Callable[[str], list[str]]) -> st
 
 def _read_letters(word: str) -> str:
     return " ".join(_SPELLING[letters] for letters in _LETTERS.findall(word))
-
-
-def _as_amount(digits: str) -> list[str]:
-    if digits.startswith("0") or len(digits) > 12:
-        return [_SMALL[int(digit)] for digit in digits]
-    return _name(int(digits))
-
-
-def _as_year(digits: str) -> list[str]:
-    return (
-        _as_amount(digits[:2]) + _as_amount(digits[2:]) if len(digits) == 4 else _as_amount(digits)
-    )
-
-
-def _name(number: int) -> list[str]:
-    """A number in English words; none for zero."""
-    for power, name in _POWERS.items():
-        if number >= power:
-            return [*_name(number // power), name, *_name(number % power)]
-    if number >= 20:
-        return [_TENS[number // 10 - 2], *_name(number % 10)]
-    return [_SMALL[number]] if number else []
 
 
 def _look_up(word: str) -> list[str]:

@@ -7,17 +7,20 @@ from importlib.metadata import distribution
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mien.corpus.stream import Floats
 from mien.errors import needs_extra
 from mien.features.extractor import SAMPLE_RATE
 
 _FRAME, _CONTEXT = 512, 64  # the samples that the detector judges, and those it sees before them
-_FRAME_SECONDS = _FRAME / SAMPLE_RATE
+_FRAME_RATE = SAMPLE_RATE / _FRAME
 _BLOCK = 256 * _FRAME
 _ONSET, _OFFSET = 0.5, 0.35  # Silero's own thresholds
-_SHORTEST = 0.15
-_MARGIN = 0.2  # the detector misses soft first and last sounds
+_SHORTEST = round(0.15 * _FRAME_RATE)
+_LONGEST = int(15 * _FRAME_RATE)
+_PAUSE = round(0.6 * _FRAME_RATE)
+_MARGIN = round(0.2 * _FRAME_RATE)  # the detector misses soft first and last sounds
 
 
 class Samples(Protocol):
@@ -40,47 +43,39 @@ def read_stretch(audio: Samples, start: float, end: float) -> Floats:
     return np.asarray(audio[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)])
 
 
-def find_utterances(
-    audio: Samples, *, pause: float = 0.6, longest: float = 15.0
-) -> list[Utterance]:
+def find_utterances(audio: Samples) -> list[Utterance]:
     """The stretches of speech, in order and without overlap.
 
-    An utterance ends at a pause of `pause` seconds. One that would last over `longest` seconds is
-    cut where it sounds least like speech.
+    An utterance ends at a pause of 0.6 s. One that would last over 15 s is cut where it sounds
+    least like speech.
     """
     chances = _speech_chances(audio)
     duration = len(audio) / SAMPLE_RATE
-    margin = int(min(_MARGIN, pause / 2) / _FRAME_SECONDS)
     return [
-        Utterance(start * _FRAME_SECONDS, min(end * _FRAME_SECONDS, duration))
-        for first, last in _spoken_runs(chances, pause / _FRAME_SECONDS)
-        for start, end in _cut(
-            chances,
-            max(first - margin, 0),
-            min(last + margin, len(chances)),
-            int(longest / _FRAME_SECONDS),
-        )
+        Utterance(start / _FRAME_RATE, min(end / _FRAME_RATE, duration))
+        for first, last in _spoken_runs(chances)
+        for start, end in _cut(chances, max(first - _MARGIN, 0), min(last + _MARGIN, len(chances)))
     ]
 
 
-def _spoken_runs(chances: Floats, pause: float) -> list[tuple[int, int]]:
-    """Runs of frames that sound like speech, joined over gaps of less than `pause` frames."""
+def _spoken_runs(chances: Floats) -> list[tuple[int, int]]:
+    """Runs of frames that sound like speech, joined over short gaps."""
     edges = np.flatnonzero(np.diff(chances >= _OFFSET, prepend=False, append=False))
     runs: list[tuple[int, int]] = []
     for start, end in edges.reshape(-1, 2).tolist():
         if chances[start:end].max() < _ONSET:
             continue
-        if runs and start - runs[-1][1] < pause:
+        if runs and start - runs[-1][1] < _PAUSE:
             start = runs.pop()[0]
         runs.append((start, end))
-    return [(start, end) for start, end in runs if (end - start) * _FRAME_SECONDS >= _SHORTEST]
+    # The first notes of music can pass for speech, but only for a few frames.
+    return [run for run in runs if (chances[slice(*run)] >= _ONSET).sum() >= _SHORTEST]
 
 
-def _cut(chances: Floats, start: int, end: int, longest: int) -> Iterator[tuple[int, int]]:
-    shortest = max(longest // 4, 1)
-    while end - start > longest:
-        candidates = chances[start + shortest : min(start + longest, end - shortest) + 1]
-        cut = start + shortest + int(candidates.argmin())
+def _cut(chances: Floats, start: int, end: int) -> Iterator[tuple[int, int]]:
+    while end - start > _LONGEST:
+        earliest, latest = start + _LONGEST // 4, min(start + _LONGEST, end - _LONGEST // 4)
+        cut = earliest + int(chances[earliest:latest].argmin())
         yield start, cut
         start = cut
     yield start, end
@@ -88,18 +83,15 @@ def _cut(chances: Floats, start: int, end: int, longest: int) -> Iterator[tuple[
 
 def _speech_chances(audio: Samples) -> Floats:
     """For each frame, the probability that it is speech."""
+    # Each block starts afresh: with a long memory, the detector tires of a monotonous voice.
     state = np.zeros((1, 1, 128), np.float32)
-    inputs = {"h": state, "c": state}
-    context = np.zeros(_CONTEXT, np.float32)
     chances = [np.zeros(0, np.float32)]
     for start in range(0, len(audio), _BLOCK):
         block = audio[start : start + _BLOCK]
-        samples = np.concatenate([context, block, np.zeros(-len(block) % _FRAME)], dtype=np.float32)
-        frames = np.lib.stride_tricks.sliding_window_view(samples, _CONTEXT + _FRAME)[::_FRAME]
-        inputs["input"] = frames.copy()
-        found, inputs["h"], inputs["c"] = _detector().run(["speech_probs", "hn", "cn"], inputs)
+        padded = np.pad(block, (_CONTEXT, -len(block) % _FRAME))
+        frames = sliding_window_view(padded, _CONTEXT + _FRAME)[::_FRAME].astype(np.float32)
+        [found] = _detector().run(["speech_probs"], {"input": frames, "h": state, "c": state})
         chances.append(found.ravel())
-        context = samples[-_CONTEXT:]
     return np.concatenate(chances)
 
 

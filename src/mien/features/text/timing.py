@@ -1,10 +1,13 @@
 """The words of a recording, with their times."""
 
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
 from mien.corpus.stream import Word
 from mien.errors import needs_extra
-from mien.features.extractor import SAMPLE_RATE
-from mien.features.text.speech import Samples
-from mien.features.text.transcription import DEFAULT_WHISPER, transcribe
+from mien.features.text.speech import Samples, Utterance, find_utterances, read_stretch
+from mien.features.text.transcription import DEFAULT_WHISPER, LONGEST_PASSAGE, transcribe
 from mien.features.text.words import split_words
 
 
@@ -20,6 +23,34 @@ def time_words(
         from mien.features.text.alignment import align
 
     if transcript is not None:
-        return align(audio, split_words(transcript), 0.0, max(len(audio), 1) / SAMPLE_RATE)
-    passages = transcribe(audio, whisper)
-    return [word for passage, words in passages for word in align(audio, words, *passage)]
+        return align(audio, split_words(transcript))
+    words: list[Word] = []
+    # Whisper hears nothing but speech, for it invents words in silence, noise and music.
+    for passage in _passages(find_utterances(audio)):
+        speech = np.concatenate([read_stretch(audio, *utterance) for utterance in passage])
+        words += _put_back(align(speech, transcribe(speech, whisper)), passage)
+    return words
+
+
+def _passages(utterances: Sequence[Utterance]) -> list[list[Utterance]]:
+    """Whisper pads its input, so several utterances cost as much as one, and lend it context."""
+    passages: list[list[Utterance]] = []
+    room = 0.0
+    for utterance in utterances:
+        seconds = utterance.end - utterance.start
+        if seconds > room:
+            passages.append([])
+            room = LONGEST_PASSAGE
+        passages[-1].append(utterance)
+        room -= seconds
+    return passages
+
+
+def _put_back(words: Sequence[Word], passage: Sequence[Utterance]) -> Iterator[Word]:
+    """Move each word from the clock of the joined utterances into the one that holds its middle."""
+    joins = np.cumsum([end - start for start, end in passage])
+    for word in words:
+        index = np.searchsorted(joins[:-1], (word.start + word.end) / 2)
+        start, end = passage[index]
+        shift = end - float(joins[index])
+        yield Word(word.text, max(word.start + shift, start), min(word.end + shift, end))
