@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from mien.nn import threads
+from mien.nn.arrays import Array, as_array
 from mien.nn.ragged import Ragged
 from mien.nn.sweep import Sweep, Trace
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from mien.nn.kernels.live import Live
 
 Item = TypeVar("Item")
-Array = NDArray[np.float32]
 
 _INPUTS = 8  # rows, h, c and the five weights
 _OUTPUTS = 5  # output, cells, h, c and gates
@@ -32,7 +31,8 @@ def scan(sweeps: Sequence[Sweep], ragged: Ragged) -> list[Trace]:
     """Run float32 sweeps on the CPU, side by side."""
     inputs = [tensor for sweep in sweeps for tensor in _flatten(sweep)]
     strides = [-1 if sweep.reverse else 1 for sweep in sweeps]
-    outputs = _Sweep.apply(torch.from_numpy(ragged.lengths), strides, *inputs)
+    lengths = torch.from_numpy(ragged.lengths)
+    outputs = _Sweep.apply(lengths, strides, *inputs)  # type: ignore[no-untyped-call]
     return [
         Trace(output, cells, [h, c]) if len(sweep.state) == 2 else Trace(output, None, [h])
         for sweep, (output, cells, h, c, _) in zip(sweeps, _split(outputs, _OUTPUTS), strict=True)
@@ -43,7 +43,7 @@ def live(sweeps: Sequence[Sweep]) -> "Live":
     """A stack of layers, to be run outside torch on frames as they arrive."""
     from mien.nn.kernels import live, sweep
 
-    return live.Live([sweep.Inputs(*(_array(x.float()) for x in _flatten(s))) for s in sweeps])
+    return live.Live([sweep.Inputs(*(as_array(x.float()) for x in _flatten(s))) for s in sweeps])
 
 
 def _flatten(sweep: Sweep) -> list[Tensor]:
@@ -80,7 +80,7 @@ def _sweep(inputs: list[Tensor], lengths: Tensor, strides: list[int]) -> list[Te
 
     clips = sweep.Schedule(lengths.numpy())
     jobs = [
-        partial(sweep.forward, sweep.Inputs(*map(_array, x)), clips, stride)
+        partial(sweep.forward, sweep.Inputs(*map(as_array, x)), clips, stride)
         for x, stride in zip(_split(inputs, _INPUTS), strides, strict=True)
     ]
     return _share_out(jobs, inputs)
@@ -99,10 +99,10 @@ def _sweep_backward(
     clips, jobs = sweep.Schedule(lengths.numpy()), []
     groups = _split(inputs, _INPUTS), _split(saved, 3), _split(gradients, _OUTPUTS)
     for tensors, kept, given, wanted, stride in zip(*groups, rows_wanted, strides, strict=True):
-        x = sweep.Inputs(*map(_array, tensors))
+        x = sweep.Inputs(*map(as_array, tensors))
         zeros = compiler.repeated(np.zeros(x.h.shape[1], np.float32), len(x.rows))
-        d = [zeros if gradient is None else _array(gradient) for gradient in given[:4]]
-        jobs.append(partial(sweep.backward, x, list(map(_array, kept)), d, wanted, clips, stride))
+        d = [zeros if gradient is None else as_array(gradient) for gradient in given[:4]]
+        jobs.append(partial(sweep.backward, x, list(map(as_array, kept)), d, wanted, clips, stride))
     return _share_out(jobs, inputs)
 
 
@@ -111,12 +111,6 @@ def _share_out(
 ) -> list[Tensor]:
     costs = [x[0].shape[0] * (x[3].numel() + x[4].numel()) for x in _split(inputs, _INPUTS)]
     return [torch.from_numpy(a) for arrays in threads.share_out(jobs, costs) for a in arrays]
-
-
-def _array(tensor: Tensor) -> Array:
-    """The tensor's memory, dense along its last axis."""
-    array = tensor.numpy(force=True)
-    return array if array.strides[-1] == 4 else array.copy()
 
 
 def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:

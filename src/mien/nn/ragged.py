@@ -1,6 +1,7 @@
 """Batches without padding: the steps of every clip, end to end, as the rows of one tensor."""
 
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from mien.errors import MienError
+from mien.nn.arrays import as_array, compiled
 
 
 class Ragged:
@@ -35,18 +37,25 @@ class Ragged:
 
     def sum(self, rows: Tensor) -> Tensor:
         """Each clip's sum over time: (N, ...) to (B, ...)."""
+        if compiled(rows):
+            return cast(Tensor, _Sum.apply(rows, self))  # type: ignore[no-untyped-call]
         return rows.new_zeros(len(self), *rows.shape[1:]).index_add(0, self._clip, rows)
 
     def mean(self, rows: Tensor) -> Tensor:
         """Each clip's mean over time."""
-        return self.sum(rows) / self._counts.view(-1, *[1] * (rows.ndim - 1))
+        return self.sum(rows) / _as_column(self._counts, rows)
 
     def max(self, rows: Tensor) -> Tensor:
         """Each clip's maximum over time, per channel."""
+        if compiled(rows):
+            steps = _reduce("argmax", self, rows, len(self)).long()
+            return rows.gather(0, _as_column(self._first, rows) + steps)
         return self.pad(rows, -torch.inf).max(1).values
 
     def softmax(self, rows: Tensor) -> Tensor:
         """The softmax over each clip's time, per channel: (N, ...) to (N, ...)."""
+        if compiled(rows):
+            return cast(Tensor, _Softmax.apply(rows, self))  # type: ignore[no-untyped-call]
         return self.unpad(self.pad(rows, -torch.inf).softmax(1))
 
     def last(self, rows: Tensor) -> Tensor:
@@ -64,7 +73,7 @@ class Ragged:
     def pad(self, rows: Tensor, value: float = 0.0) -> Tensor:
         """(N, ...) to (B, T, ...), with `value` after each clip's end."""
         padded = rows.new_full((self.mask.numel(), *rows.shape[1:]), value)
-        return padded.index_copy(0, self._real, rows).unflatten(0, self.mask.shape)
+        return padded.index_copy(0, self._real, rows).view(*self.mask.shape, *rows.shape[1:])
 
     def unpad(self, padded: Tensor) -> Tensor:
         """(B, T, ...) to (N, ...)."""
@@ -100,3 +109,42 @@ class Ragged:
         # A tensor made in inference mode could not be used for training later.
         with torch.inference_mode(False):
             return torch.as_tensor(array, device=self.device)
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, ragged: Ragged) -> Tensor:
+        ctx.ragged = ragged
+        return _reduce("total", ragged, rows, len(ragged))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        return ctx.ragged.repeat(gradient), None
+
+
+class _Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, ragged: Ragged) -> Tensor:
+        ctx.ragged, shares = ragged, _reduce("softmax", ragged, rows, len(rows))
+        ctx.save_for_backward(shares)
+        return shares
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        ragged, (shares,) = ctx.ragged, ctx.saved_tensors
+        return shares * (gradient - ragged.repeat(ragged.sum(shares * gradient))), None
+
+
+def _reduce(kernel: str, ragged: Ragged, rows: Tensor, count: int) -> Tensor:
+    """The `count` rows that a pooling kernel makes of `rows`."""
+    from mien.nn.kernels import pooling
+
+    ragged.check(rows)
+    out = rows.new_empty(count, *rows.shape[1:])
+    matrices = (as_array(x.reshape(x.shape[0], -1)) for x in (rows, out))
+    getattr(pooling, kernel)(ragged.offsets, *matrices)
+    return out
+
+
+def _as_column(per_clip: Tensor, like: Tensor) -> Tensor:
+    return per_clip.view(-1, *[1] * (like.ndim - 1))

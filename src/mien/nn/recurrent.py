@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from mien.errors import MienError
 from mien.nn import cudnn, operators, portable
+from mien.nn.arrays import compiled
 from mien.nn.ragged import Ragged
 from mien.nn.sweep import Sweep, Trace, Weights
 
@@ -173,6 +174,8 @@ def run_together(
     states: Sequence[State | None] | None = None,
 ) -> list[Run]:
     """Run independent layers, such as one for each modality, side by side on the same clips."""
+    if torch.compiler.is_dynamo_compiling():  # torch.compile would unroll the time loop
+        return cast(list[Run], torch.compiler.disable(run_together)(layers, inputs, ragged, states))
     runs = [Run(ragged) for _ in layers]
     stacks = list(zip(layers, inputs, states or [None] * len(layers), runs, strict=True))
     for depth in range(max((layer.num_layers for layer in layers), default=0)):
@@ -194,8 +197,7 @@ def _scan(sweeps: list[Sweep], ragged: Ragged) -> list[Trace]:
         if rows.shape[1:] != weights.input.shape[1:]:
             wanted, given = weights.input.shape[1], tuple(rows.shape)
             raise MienError(f"This layer takes rows of {wanted} features, not {given}.")
-    tensors = [x for sweep in sweeps for x in (sweep.rows, *sweep.state, sweep.weights.input)]
-    if all(x.is_cpu and x.dtype == torch.float32 for x in tensors):
+    if all(compiled(sweep.rows, *sweep.state, sweep.weights.input) for sweep in sweeps):
         return operators.scan(sweeps, ragged)
     plain = [sweep.rows.is_cuda and sweep.weights.peephole is None for sweep in sweeps]
     return [(cudnn if p else portable).scan(s, ragged) for s, p in zip(sweeps, plain, strict=True)]

@@ -1,15 +1,16 @@
 """LLVM instructions on the widest vectors that this CPU has."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from llvmlite import ir
-from numba import config
+from numba import config, extending
 from numba.core import cgutils, codegen
 
 _FEATURES = (config.CPU_FEATURES or codegen.get_host_cpu_features()).split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+_MASKS = "+avx512f" in _FEATURES  # elsewhere, masked loads and stores are slow or missing
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -36,8 +37,18 @@ def load(builder: ir.IRBuilder, address: ir.Value, count: ir.Value | None = None
     address = builder.bitcast(address, FLOATS.as_pointer())
     if count is None:
         return builder.load(address, align=4)
-    name, mask = f"llvm.masked.load.v{LANES}f32.p0", _mask(builder, count)
-    return call(builder, name, FLOATS, address, ir.IntType(32)(4), mask, FLOATS(None))
+    if _MASKS:
+        name, mask = f"llvm.masked.load.v{LANES}f32.p0", _mask(builder, count)
+        return call(builder, name, FLOATS, address, ir.IntType(32)(4), mask, FLOATS(None))
+    result = cgutils.alloca_once(builder, FLOATS)
+    with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
+        with whole:
+            builder.store(load(builder, address), result)
+        with part:
+            padded = cgutils.alloca_once_value(builder, FLOATS(None))
+            cgutils.raw_memcpy(builder, padded, address, count, 4)
+            builder.store(builder.load(padded), result)
+    return builder.load(result)
 
 
 def store(
@@ -47,9 +58,16 @@ def store(
     address = builder.bitcast(address, FLOATS.as_pointer())
     if count is None:
         builder.store(vector, address, align=4)
-    else:
+    elif _MASKS:
         name, mask = f"llvm.masked.store.v{LANES}f32.p0", _mask(builder, count)
         call(builder, name, ir.VoidType(), vector, address, ir.IntType(32)(4), mask)
+    else:
+        with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
+            with whole:
+                store(builder, vector, address)
+            with part:
+                spilled = cgutils.alloca_once_value(builder, vector)
+                cgutils.raw_memcpy(builder, address, spilled, count, 4)
 
 
 def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
@@ -58,9 +76,18 @@ def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, nearest, data)
 
 
+def _is_whole(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
+    return builder.icmp_signed(">=", count, index(LANES))
+
+
 def _mask(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
     limit = splat(builder, builder.trunc(count, INTEGERS.element))
     return builder.icmp_signed("<", INTEGERS(list(range(LANES))), limit)
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """numba's `intrinsic`, whose result takes the arguments that follow the typing context."""
+    return cast(Callable[..., Any], extending.intrinsic(definition))
 
 
 class Array:

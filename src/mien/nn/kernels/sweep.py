@@ -2,13 +2,15 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mien.nn import threads
 from mien.nn.kernels import loops
 from mien.nn.kernels.compiler import Indices, Matrix, Row, empty, repeated
+from mien.nn.kernels.loops import GROUP
 from mien.nn.kernels.products import multiply, packed
 
 
@@ -35,13 +37,14 @@ class Schedule:
         lasts = lengths.cumsum()[self.order] - 1
         self.firsts = {1: lasts - self.lengths + 1, -1: lasts}  # by the direction of travel
 
-    def shares(self, count: int) -> list[slice]:
-        """At most `count` runs of clips, with about as many steps in each."""
+    def split(self, count: int, stride: int, *per_clip: Matrix) -> list[list[NDArray[Any]]]:
+        """First rows, lengths and `per_clip`, in at most `count` shares of about as many steps."""
+        arrays = [self.firsts[stride], self.lengths, *per_clip]
         if count == 1:
-            return [slice(None)]
-        middles = self.lengths.cumsum() - self.lengths / 2
-        cuts = middles.searchsorted(np.arange(count + 1) * self.lengths.sum() / count).tolist()
-        return [slice(start, end) for start, end in pairwise(cuts) if start < end]
+            return [arrays]
+        ends = self.lengths.cumsum()
+        cuts = (ends - self.lengths / 2).searchsorted(np.arange(count + 1) * ends[-1] / count)
+        return [[a[i:j] for a in arrays] for i, j in pairwise(cuts.tolist()) if i < j]
 
 
 def forward(x: Inputs, clips: Schedule, stride: int, workers: int) -> list[Matrix]:
@@ -50,13 +53,10 @@ def forward(x: Inputs, clips: Schedule, stride: int, workers: int) -> list[Matri
     gates = multiply(x.rows, x.input_weight.T, repeated(x.input_bias, steps), workers)
     output, cells = empty(steps, size), empty(steps, size)
     h, c = x.h.take(clips.order, 0), x.c.take(clips.order, 0)
-    per_clip = clips.firsts[stride], clips.lengths, h, c
-    weights = packed(x.hidden_weight.T), repeated(x.hidden_bias, loops.GROUP), x.peephole.ravel()
-    shared = stride, *weights, gates, output, cells
-    threads.run([
-        partial(loops.forward, *(a[share] for a in per_clip), *shared, empty(loops.GROUP, width))
-        for share in clips.shares(threads.worthwhile(steps * width * size, workers))
-    ])  # fmt: skip
+    weights = packed(x.hidden_weight.T), repeated(x.hidden_bias, GROUP), x.peephole.ravel()
+    shares = clips.split(threads.worthwhile(steps * width * size, workers), stride, h, c)
+    common: list[Any] = [stride, *weights, gates, output, cells]
+    threads.run([partial(loops.forward, *[*own, *common, empty(GROUP, width)]) for own in shares])
     return [output, cells, h.take(clips.rank, 0), c.take(clips.rank, 0), gates]
 
 
@@ -76,16 +76,17 @@ def backward(
     steps, (width, size) = len(x.rows), x.hidden_weight.shape
     # An LSTM's gates have one gradient. A GRU's have one for the input, then one for h.
     breadth = width if width == 4 * size else 2 * width
+    # Read by columns later, rows a power of two apart would evict each other from the cache.
     d_gates, h_before = empty(steps, breadth + 16)[:, :breadth], empty(steps, size)
     h, c, d_h, d_c = (a.take(clips.order, 0) for a in (x.h, x.c, *gradients[2:]))
     d_bias, d_peephole = (np.zeros((len(h), n), np.float32) for n in (breadth, 3 * size))
-    per_clip = clips.firsts[stride], clips.lengths, h, c, d_h, d_c, d_bias, d_peephole
+    count = threads.worthwhile(steps * width * size, workers)
+    shares = clips.split(count, stride, h, c, d_h, d_c, d_bias, d_peephole)
     weights = packed(x.hidden_weight), x.peephole.ravel()
-    shared = stride, *weights, *saved, *gradients[:2], d_gates, h_before
-    threads.run([
-        partial(loops.backward, *(a[share] for a in per_clip), *shared, empty(loops.GROUP, breadth))
-        for share in clips.shares(threads.worthwhile(steps * width * size, workers))
-    ])  # fmt: skip
+    common: list[Any] = [stride, *weights, *saved, *gradients[:2], d_gates, h_before]
+    threads.run(
+        [partial(loops.backward, *[*own, *common, empty(GROUP, breadth)]) for own in shares]
+    )
 
     def product(a: Matrix, b: Matrix) -> Matrix:
         return multiply(a, b, repeated(np.zeros(b.shape[1], np.float32), len(a)), workers)

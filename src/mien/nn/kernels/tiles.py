@@ -6,10 +6,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from mien.nn.kernels import simd
-from mien.nn.kernels.simd import FLOATS, LANES, Array, index
+from mien.nn.kernels.simd import FLOATS, LANES, Array, index, intrinsic
 
 # A tile's sums take three quarters of the registers, which leaves enough for the operands.
 HEIGHT = 6
@@ -63,10 +62,12 @@ def _multiply(
 
 @intrinsic
 def transpose_tile(_typing: Any, source: Any, target: Any) -> Any:
-    """target = source.T, for the first LANES rows and columns. Missing ones are left alone."""
+    """target = source.T, for the first LANES rows and columns. Those that `source` lacks are 0."""
 
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        old, new = (Array(context, builder, *x) for x in zip((source, target), arguments))  # noqa: B905
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        old, new = (
+            Array(context, builder, *x) for x in zip(signature.args, arguments, strict=True)
+        )
 
         def count(array: Array, row: int) -> ir.Value:
             exists = builder.icmp_signed("<", index(row), array.shape[0])

@@ -8,27 +8,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    lower_cast,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from mien.nn.kernels import simd
 from mien.nn.kernels.compiler import inline
-from mien.nn.kernels.simd import FLOATS, INTEGERS, LANES
+from mien.nn.kernels.simd import FLOATS, INTEGERS, LANES, intrinsic
 
-Vector = Any
+Vector = Any  # in the annotations of compiled code
 
 
-class _VectorType(types.Type):
+class _VectorType(types.Type):  # type: ignore[misc]
     def can_convert_from(self, _context: Any, other: Any) -> Any:
         return Conversion.safe if isinstance(other, types.Number) else None
 
@@ -37,8 +29,8 @@ vector = _VectorType("MienVector")
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 
 
-@lower_cast(types.Number, _VectorType)
-def _broadcast(context: Any, builder: Any, kind: Any, _: Any, number: Any) -> Any:
+@lower_cast(types.Number, _VectorType)  # type: ignore[untyped-decorator]
+def _from_number(context: Any, builder: Any, kind: Any, _: Any, number: Any) -> Any:
     return simd.splat(builder, context.cast(builder, number, kind, types.float32))
 
 
@@ -62,29 +54,37 @@ _define(operator.truediv, "fdiv")
 
 
 @intrinsic
-def load(_typing: Any, row: Any, start: Any, count: Any) -> Any:  # noqa: ARG001
+def broadcast(_typing: Any, _number: Any) -> Any:
+    """A number in every lane."""
+    return vector(vector), lambda _context, _builder, _signature, arguments: arguments[0]
+
+
+@intrinsic
+def load(_typing: Any, row: Any, _start: Any, _count: Any) -> Any:
     """The vector at `row[start]`. If `count` is less than a vector, the rest is zero."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        array, start, count = simd.Array(context, builder, row, arguments[0]), *arguments[1:]
-        return simd.load(builder, builder.gep(array.data, [start]), count)
+        array, start, count = arguments
+        data = simd.Array(context, builder, row, array).data
+        return simd.load(builder, builder.gep(data, [start]), count)
 
     return vector(row, types.int64, types.int64), emit
 
 
 @intrinsic
-def store(_typing: Any, row: Any, start: Any, count: Any, value: Any) -> Any:  # noqa: ARG001
+def store(_typing: Any, row: Any, _start: Any, _count: Any, _value: Any) -> Any:
     """Write at most `count` lanes of `value` at `row[start]`."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        array, start, count, value = simd.Array(context, builder, row, arguments[0]), *arguments[1:]
-        simd.store(builder, value, builder.gep(array.data, [start]), count)
+        array, start, count, value = arguments
+        data = simd.Array(context, builder, row, array).data
+        simd.store(builder, value, builder.gep(data, [start]), count)
 
     return types.void(row, types.int64, types.int64, vector), emit
 
 
 @intrinsic
-def if_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:  # noqa: ARG001
+def if_less(_typing: Any, _a: Any, _b: Any, _then: Any, _otherwise: Any) -> Any:
     """Lane by lane, `then if a < b else otherwise`."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -117,35 +117,42 @@ def fetch(_typing: Any, row: Any) -> Any:
 
 
 _ROUNDER = 1.5 * 2**23 + 127  # adding it rounds to an integer, left biased in the lowest bits
+_SHORT_LN2 = 355 / 512  # has so few bits that its multiples are exact
 
 
 @inline
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
-    """2ⁿ and eʳ − 1, where x = n ln 2 + r. Clamping x keeps results clear of denormal numbers."""
-    x = if_less(x, -40, -40, if_less(40, x, 40, x))
+    """2ⁿ and eʳ − 1, where x = n ln 2 + r, for x between −87 and 87."""
     rounded = x * (1 / math.log(2)) + _ROUNDER
     n = rounded - _ROUNDER
-    r = x - n * 0.693359375 - n * (math.log(2) - 0.693359375)
+    r = x - n * _SHORT_LN2 - n * (math.log(2) - _SHORT_LN2)
     series = 1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))))
     return _as_exponent(rounded), r + r * r * series
 
 
 @inline
+def _expm1(x: Vector) -> Vector:
+    """eˣ − 1, precise near zero. It stops at ±40, where every gate has long been saturated."""
+    power, fraction = _exp_parts(if_less(x, -40, -40, if_less(40, x, 40, x)))
+    return power * fraction + (power - 1)
+
+
+@inline
 def exp(x: Vector) -> Vector:
+    """eˣ, for x below 87."""
     power, fraction = _exp_parts(x)
-    return power * fraction + power
+    return if_less(x, -87, 0, power * fraction + power)
 
 
 @inline
 def sigmoid(x: Vector) -> Vector:
-    return 1 / (1 + exp(0 - x))
+    return 1 / (2 + _expm1(0 - x))
 
 
 @inline
 def tanh(x: Vector) -> Vector:
-    power, fraction = _exp_parts(x + x)
-    expm1 = power * fraction + (power - 1)  # keeps its relative precision near zero
-    return expm1 / (expm1 + 2)
+    rise = _expm1(x + x)
+    return rise / (rise + 2)
 
 
 @inline
