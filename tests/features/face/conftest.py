@@ -36,10 +36,10 @@ def scene():
 
 @pytest.fixture(scope="session")
 def film():
-    """Pictures from arrays, at given times or 15 a second."""
+    """Pictures from arrays, at given times or 10 a second."""
 
     def pictures(frames, times=None):
-        times = np.arange(len(frames)) / 15 if times is None else times
+        times = np.arange(len(frames)) / 10 if times is None else times
         return [Still(time, pixels) for time, pixels in zip(times, frames, strict=True)]
 
     return pictures
@@ -58,7 +58,7 @@ def extract():
 def as_tracks():
     """Rows of 136 values as a stream at `rate`, or without a clock."""
 
-    def stream(values, rate=15):
+    def stream(values, rate=10):
         edges = np.arange(len(values) + 1) / (rate or 1)
         intervals = np.column_stack([edges[:-1], edges[1:]]) if rate else None
         return Stream(Layout.numbered(values.shape[1]), values.astype(np.float32), intervals)

@@ -95,7 +95,7 @@ def test_a_column_rises_with_its_movement(as_tracks, column, points, movement):
     assert moved > 0.03
 
 
-@pytest.mark.parametrize(("rate", "kept"), [(5, 5), (25, 12.5), (29.97, 14.985), (60, 15)])
+@pytest.mark.parametrize(("rate", "kept"), [(5, 5), (25, 12.5), (29.97, 9.99), (60, 12)])
 def test_velocities_are_per_second_at_any_frame_rate(as_tracks, rate, kept):
     faces = np.tile(MEAN, (60, 1))
     faces[:, 57] += 0.02j * np.arange(60) / rate

@@ -47,9 +47,9 @@ def test_a_larger_newcomer_is_ignored(scene, film):
 
 def test_a_bystander_does_not_stand_in_for_a_lost_face(scene, film):
     both = [scene(LEFT, RIGHT)]
-    followed = noses(film([scene(LEFT)] + both * 9 + [scene(RIGHT)] * 70 + both * 6))
-    assert np.isnan(followed[10:80]).all()
-    assert (followed[:10] < 320).all()
+    followed = noses(film([scene(LEFT)] + both * 11 + [scene(RIGHT)] * 50 + both * 6))
+    assert np.isnan(followed[12:62]).all()
+    assert (followed[:12] < 320).all()
     assert (followed[-3:] < 320).all()
 
 
@@ -69,8 +69,8 @@ def test_few_pictures_are_converted(scene, film, extract):
     with_face, without = film([scene(LEFT)] * 120, times), film([scene()] * 120, times)
     assert extract(with_face).present.all()
     assert not extract(without).present.any()
-    assert sum(picture.reads for picture in with_face) == 30
-    assert sum(picture.reads for picture in without) == 10
+    assert sum(picture.reads for picture in with_face) == 24
+    assert sum(picture.reads for picture in without) == 8
 
 
 def test_rows_tile_an_uneven_clock(scene, film, extract):
@@ -81,12 +81,12 @@ def test_rows_tile_an_uneven_clock(scene, film, extract):
 
 def test_video_and_its_own_landmarks_give_the_same_stream(scene, film, extract, as_tracks):
     frames = [scene((40 + 3 * i, 60, 200 + 2 * i)) for i in range(8)]
-    pictures = film([*frames[:4], scene(), *frames[4:]])
+    pictures = film([*frames[:4], scene(), *frames[4:]], np.arange(9) / 5)
     points = np.zeros((9, 68), complex)
     for row, face in enumerate(map(Tracker(load_networks(None)).follow, pictures)):
         points[row, NUMBERS] = face.points if face else np.nan
     video = extract(pictures)
-    tracks = landmark_stream(as_tracks(np.hstack([points.real, points.imag])))
+    tracks = landmark_stream(as_tracks(np.hstack([points.real, points.imag]), rate=5))
     assert video.layout == tracks.layout
     assert video.present.tolist() == tracks.present.tolist() == [row != 4 for row in range(9)]
     np.testing.assert_allclose(video.intervals, tracks.intervals)

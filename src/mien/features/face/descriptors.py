@@ -35,7 +35,7 @@ class GeometryAndAppearance:
         columns=LAYOUT.columns + lgbp.COLUMNS,
         compression=Compression(start=len(LAYOUT.columns), size=84),
     )
-    gap = 0.09  # 10 rows a second, of 52 kB each
+    gap = GEOMETRY_GAP
 
     def __init__(self) -> None:
         self._patterns = lgbp.LgbpTop()

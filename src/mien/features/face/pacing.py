@@ -2,8 +2,11 @@
 
 import math
 
-GEOMETRY_GAP = 0.055
-"""Leaves 15 rows a second of 30 or 60 frames, and 12.5 of 25."""
+GEOMETRY_GAP = 0.075
+"""Leaves 10 rows a second of 30 frames, 12 of 24 or 60, and 12.5 of 25 or 50."""
+
+ASSUMED_RATE = 30
+"""Frames a second, where nothing tells."""
 
 
 class Pacer:
@@ -18,7 +21,3 @@ class Pacer:
             return False
         self._next = time + self._gap
         return True
-
-
-ASSUMED_RATE = 30
-"""Frames a second, where nothing tells."""

@@ -38,8 +38,8 @@ class Region:
 
     def crop(self, pixels: Pixels, size: int) -> Floats:
         """(size, size, 3) from 0 to 1, and black beyond the picture."""
-        # A bilinear tap spans two pixels; a stronger reduction takes several, against aliasing.
-        taps = min(max(round(self.side / size / 2), 1), 3)
+        # A bilinear tap spans two pixels; a stronger reduction takes 2 × 2, against aliasing.
+        taps = 1 if self.side < 4 * size else 2
         corner = self.centre - (0.5 + 0.5j) * self.edge
         return _resample(np.ascontiguousarray(pixels), corner, self.edge, size, taps)
 

@@ -10,7 +10,7 @@ from mien.features.face.regions import Pixels, Points, Region
 from mien.features.face.shape import from_mesh, placement
 
 SEARCH_GAP = 0.19  # seconds between searches, once the face has been gone for that long
-CENSUS_GAP = 0.5  # seconds between looks for other people, while the face is followed
+CENSUS_GAP = 1.0  # seconds between looks for other people, while the face is followed
 MEMORY = 3.0  # seconds for which a bystander who is no longer seen keeps their place
 SAME_PLACE = 0.5  # as a `Region.distance`
 SETTLED = 0.05  # likewise

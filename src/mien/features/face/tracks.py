@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 POINTS = 68
 ORDER = "each row must be the 68 x values and then the 68 y values"
-FACE_LIKE = 0.7  # the least correlation with the mean shape; a face seen half in profile has 0.9
+FACE_LIKE = 0.7  # the least correlation with the mean shape that still counts as a face
 
 
 def landmark_stream(tracks: Stream) -> Stream:
