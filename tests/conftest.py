@@ -1,9 +1,13 @@
 import os
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The tests run side by side, one to a core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +16,23 @@ def data():
     if not os.environ.get("MIEN_DATA"):
         pytest.skip("MIEN_DATA does not name a folder of real data")
     return Path(os.environ["MIEN_DATA"])
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run a `mien` command line in this process, and return what it printed.
+
+    A failure raises SystemExit with the message.
+    """
+    from mien.cli import main
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["mien", *shlex.split(line)])
+        try:
+            main()
+        except SystemExit as exit_:
+            if exit_.code:
+                raise
+        return capsys.readouterr().out
+
+    return run

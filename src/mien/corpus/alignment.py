@@ -16,6 +16,7 @@ from mien.errors import MienError
 Step = Literal["word"] | float | None
 """Words, a rate in Hz, or None for the rows of features that have no clock."""
 
+_LEAST_OVERLAP = 0.1
 _SPEAKING_RATE = 3.0
 """Steps a second, where steps should be words and a clip has none."""
 
@@ -60,7 +61,7 @@ def align(clip: Clip, record: Record, step: Step) -> Aligned:
 
     ratings = None
     if record.ratings is not None and len(record.ratings):
-        _check_overlap(record.ratings, start, end)
+        _check_overlap(clip, record.ratings, start, end)
         rated = on_grid(record.ratings)
         assert rated.present is not None
         ratings = np.where(rated.present[:, None], rated.values, np.float32("nan"))
@@ -126,13 +127,14 @@ def _grid(record: Record, step: Step, start: float, end: float) -> Seconds:
     return clocks.evenly(_own_rows(record), start, end)
 
 
-def _check_overlap(ratings: Stream, start: float, end: float) -> None:
+def _check_overlap(clip: Clip, ratings: Stream, start: float, end: float) -> None:
     if ratings.intervals is None:
         return
     first, last = ratings.intervals[0, 0], ratings.intervals[-1, 1]
-    # Ratings in milliseconds would overlap, but by their first row alone.
-    inside = np.count_nonzero((ratings.intervals[:, 1] > start) & (ratings.intervals[:, 0] < end))
-    if inside < min(2, len(ratings)):
+    inside = (ratings.intervals[:, 1] > start) & (ratings.intervals[:, 0] < end)
+    # Ratings in milliseconds overlap by their first rows alone, as do those of a short stretch.
+    is_stretch = clip.start is not None or clip.end is not None
+    if inside.mean() <= (0 if is_stretch else _LEAST_OVERLAP):
         raise MienError(
             f"its ratings run from {first:g} to {last:g} s, but its features from {start:g} to"
             f" {end:g} s; put both on one clock, in seconds."

@@ -14,12 +14,16 @@ from mien.models.network import Problem
 PerTarget = NonNegativeFloat | dict[str, NonNegativeFloat]
 """One number, or a number by target with `*` for the rest."""
 
+_INITIAL_TRUST = 2.0
+
 
 class CAFSettings(FusionSettings):
     alpha: PerTarget = 0.04
     """The weight of the voice's reliability loss, or the first modality's if none is a voice."""
     beta: PerTarget = 0.02
     """The weight of every other modality's."""
+    reliability_input: bool = True
+    """Whether the gate is told each modality's reliability. The paper's features imply it."""
 
 
 def reliability_loss(weights: Tensor, g: Tensor, strength: Tensor) -> Tensor:
@@ -32,6 +36,7 @@ class ConditionalAttention(FusedExperts[CAFSettings]):
     presets = {
         "paper": {
             **PAPER_FUSION,
+            "reliability_input": False,
             "alpha": {"arousal": 0.0, "*": 0.04},
             "beta": {"arousal": 0.0, "*": 0.02},
         }
@@ -45,6 +50,9 @@ class ConditionalAttention(FusedExperts[CAFSettings]):
         conditions = self.state_width + sum(problem.widths.values())
         self.gate = nn.Linear(conditions, len(task.targets) * len(names), bias=False)
         nn.init.zeros_(self.gate.weight)  # Fine-tuning starts from the mean of the experts.
+        self.trust = None
+        if settings.reliability_input:
+            self.trust = nn.Parameter(torch.full((len(task.targets), len(names)), _INITIAL_TRUST))
 
         voice = next(filter(is_voice, names), names[0])
         alpha, beta = _by_target(settings.alpha, task.names), _by_target(settings.beta, task.names)
@@ -56,7 +64,10 @@ class ConditionalAttention(FusedExperts[CAFSettings]):
     def fuse(self, h: Sequence[Tensor], batch: Batch) -> Output:
         f = torch.stack(self.predictions(h), dim=-1)  # (N, width, M)
         scores = self.gate(torch.cat([*h, *batch.inputs.values()], dim=-1))
-        weights = scores.unflatten(-1, (-1, len(h))).softmax(-1)  # eq. 3: (N, targets, M)
+        scores = scores.unflatten(-1, (-1, len(h)))  # (N, targets, M)
+        if self.trust is not None:
+            scores = scores + self.trust * batch.reliability.unsqueeze(1)
+        weights = scores.softmax(-1)  # eq. 3
         y = (weights[:, self.target_of_output] * f).sum(-1)  # eq. 2
         penalty = reliability_loss(weights, batch.reliability, self.strength).mean()  # eq. 5
         return Output(y, weights, penalty=penalty)

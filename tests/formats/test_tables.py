@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mien import MienError
+from mien.formats.csv_output import write_csv
+from mien.formats.tables import read_table
+
+CLEAN = (
+    'id,start,score,transcript\n007,62.5,1.5,"café, s’il; vous plaît"\nb,0,-2.25,NA\nc,1,,null\n'
+)
+SEMICOLONS = """id;start;score;transcript
+007;00:01:02,500;1,5;"café, s’il; vous plaît"
+b;0;-2,25;NA
+c;1;;null
+"""
+SAVED = {
+    "clean": CLEAN.encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "semicolons": SEMICOLONS.encode(),
+    "tabs": SEMICOLONS.replace(";", "\t").replace("il\t", "il;").encode(),
+    "title": f"Ratings, by id\n\n{CLEAN}".encode(),
+    "padded title": f"Ratings,,,\n,,,\n{CLEAN},,,\n".encode(),
+    "empty rows": CLEAN.replace("\n", "\n\n").encode(),
+    "headers": CLEAN.replace("id,start,score", " ID ,Start, SCORE").encode(),
+}
+
+
+def contents(path):
+    table = read_table(path, keys={"id"})
+    numbers = [
+        np.nan_to_num(n, nan=-9).tolist() for n in (table.seconds("start"), table.numbers("score"))
+    ]
+    return table.text("id"), *numbers, table.text("transcript")
+
+
+EXPECTED = (
+    ["007", "b", "c"],
+    [62.5, 0, 1],
+    [1.5, -2.25, -9],
+    ["café, s’il; vous plaît", "NA", "null"],
+)
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, how):
+    (tmp_path / "t.csv").write_bytes(SAVED[how])
+    assert contents(tmp_path / "t.csv") == EXPECTED
+
+
+def test_a_workbook_reads_the_same(tmp_path):
+    columns = dict(zip(["id", "start", "score", "transcript"], EXPECTED, strict=True))
+    pd.DataFrame(columns).replace(-9, np.nan).to_excel(tmp_path / "t.xlsx", index=False, startrow=2)
+    assert contents(tmp_path / "t.xlsx") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1,2.5\n3,4\n", "0,1\n1,2.5\n3,4\n", ",a,b\n0,1,2.5\n1,3,4\n", "Title\na;b\n1;2,5\n3;4\n"],
+)
+def test_numbers_with_any_header_or_none(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    table = read_table(tmp_path / "t.csv", keys={"time"}, numeric=True)
+    assert table.matrix(table.columns).tolist() == [[1, 2.5], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("Title\nid,score\na,1\n\nb,high\n", "row 5: 'high' in column 'score' is not a number"),
+        ("id,score\na,1\nb,2,3\n", "row 3: it has more cells"),
+        ('id,score\na,"1,234"\n', "row 2: .* decimals or thousands"),
+        ("id,score,Score\na,1,2\n", "2 columns named 'score'"),
+        ("id,scores\na,1\n", "did you mean 'scores'"),
+        ("\n\n", "empty"),
+    ],
+)
+def test_a_fault_is_named(tmp_path, text, complaint):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(MienError, match=complaint):
+        read_table(tmp_path / "t.csv", keys={"id"}).numbers("score")
+
+
+def test_written_text_is_no_formula_and_reads_back(tmp_path):
+    ids = ["=1+1", "-3g5yACwYnA_1", "@cmd", "+x", "'=kept", "'tis", "-1", "007"]
+    write_csv(pd.DataFrame({"id": ids, "=y": -1.5}), tmp_path / "t.csv")
+    written = pd.read_csv(tmp_path / "t.csv", dtype={"id": str})
+    assert [cell for cell in [*written["id"], *written] if cell[0] in "=+-@"] == ["-1"]
+    assert read_table(tmp_path / "t.csv", keys={"id"}).text("id") == ids
