@@ -51,6 +51,12 @@ def test_words_are_found_where_they_were_put(transcript, voice, noise):
     assert np.percentile(errors, 90) <= 0.15
 
 
+def test_samples_that_are_not_finite_do_no_harm():
+    audio, truth = speak(ENGLISH)
+    audio[[100, 50_000]] = np.nan, np.inf
+    assert np.median(boundary_errors(time_words(audio, ENGLISH), truth)) <= 0.04
+
+
 def test_times_do_not_depend_on_the_volume():
     audio, _ = speak(ENGLISH)
     assert time_words(audio / 128, ENGLISH) == time_words(audio, ENGLISH)

@@ -30,7 +30,7 @@ def encode_words(words: Sequence[str], model: str) -> Floats:
 
 
 def encode_transcripts(transcripts: Sequence[Sequence[str]], model: str) -> list[Floats]:
-    """`encode_words` for each of many transcripts, several times faster than one by one."""
+    """`encode_words` for each of many transcripts, faster than one by one."""
     tokenizer, network = _load(model)
     by_length = sorted(range(len(transcripts)), key=lambda index: len(transcripts[index]))
     encoded: dict[int, Tensor] = {}

@@ -39,8 +39,9 @@ class Utterance(NamedTuple):
 
 
 def read_stretch(audio: Samples, start: float, end: float) -> Floats:
-    """The samples between two times."""
-    return np.asarray(audio[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)])
+    """The samples between two times, with zero for any that is not finite."""
+    samples = audio[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
+    return np.nan_to_num(samples, posinf=0, neginf=0)
 
 
 def find_utterances(audio: Samples) -> list[Utterance]:
@@ -87,7 +88,7 @@ def _speech_chances(audio: Samples) -> Floats:
     state = np.zeros((1, 1, 128), np.float32)
     chances = [np.zeros(0, np.float32)]
     for start in range(0, len(audio), _BLOCK):
-        block = audio[start : start + _BLOCK]
+        block = read_stretch(audio, start / SAMPLE_RATE, (start + _BLOCK) / SAMPLE_RATE)
         padded = np.pad(block, (_CONTEXT, -len(block) % _FRAME))
         frames = sliding_window_view(padded, _CONTEXT + _FRAME)[::_FRAME].astype(np.float32)
         [found] = _detector().run(["speech_probs"], {"input": frames, "h": state, "c": state})

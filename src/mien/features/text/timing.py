@@ -50,7 +50,7 @@ def _put_back(words: Sequence[Word], passage: Sequence[Utterance]) -> Iterator[W
     """Move each word from the clock of the joined utterances into the one that holds its middle."""
     joins = np.cumsum([end - start for start, end in passage])
     for word in words:
-        index = np.searchsorted(joins[:-1], (word.start + word.end) / 2)
+        index = int(np.searchsorted(joins[:-1], (word.start + word.end) / 2))
         start, end = passage[index]
         shift = end - float(joins[index])
         yield Word(word.text, max(word.start + shift, start), min(word.end + shift, end))

@@ -21,13 +21,14 @@ def transcribe(samples: Floats, whisper: str) -> list[str]:
     """The words in at most `LONGEST_PASSAGE` seconds of speech, in the language spoken."""
     processor, network = _load(whisper)
     seconds = len(samples) / SAMPLE_RATE
+    multilingual = getattr(network.generation_config, "is_multilingual", False)
     with quiet_transformers():
         spectrum = processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         tokens = network.generate(
             # Given the spectrum, `generate` would encode it twice: once to tell the language.
             encoder_outputs=network.get_encoder()(spectrum.input_features),
             # Models that know only English refuse a task.
-            task="transcribe" if network.generation_config.is_multilingual else None,
+            task="transcribe" if multilingual else None,
             max_new_tokens=min(_MOST_TOKENS, round(_TOKENS_PER_SECOND * (seconds + 1))),
         )
         text = processor.decode(tokens[0], skip_special_tokens=True)
