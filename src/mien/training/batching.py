@@ -18,6 +18,9 @@ from mien.corpus.store import Modality
 from mien.corpus.stream import Flags, Floats, Indices
 from mien.models.batch import Batch
 from mien.nn import Ragged
+from mien.nn.kernels.compiler import inline
+from mien.nn.kernels.simd import LANES
+from mien.nn.kernels.vector import if_less, load, store
 
 _STEPS_AT_ONCE = 4096
 """About how many steps a batch for prediction holds, so that its activations stay in cache."""
@@ -125,9 +128,13 @@ class Examples:
         for column, (name, scaled) in enumerate(self.inputs.items()):
             modality = scaled.modality
             rows = np.zeros((len(present), modality.values.shape[1]), np.float32)
+            # These are read as vectors, so their rows must be dense.
+            values, centres, gains = map(
+                np.ascontiguousarray, (modality.values, scaled.centres, scaled.gains)
+            )
             _scale_and_pool(
-                (modality.values, modality.present, modality.reliability),
-                (scaled.centres, scaled.gains, scaled.scaling_of_clip[clips], scaled.energy_range),
+                (values, modality.present, modality.reliability),
+                (centres, gains, scaled.scaling_of_clip[clips], scaled.energy_range),
                 np.float32(scaled.limit),
                 starts,
                 frames,
@@ -140,6 +147,18 @@ class Examples:
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self.device)
+
+
+@inline
+def _add_scaled(
+    x: Floats, centre: Floats, gain: Floats, limit: np.float32, share: float, row: Floats
+) -> None:
+    for j in range(0, len(row), LANES):
+        count = len(row) - j
+        z = (load(x, j, count) - load(centre, j, count)) * load(gain, j, count)
+        # NaN is neither below one limit nor above the other, and so becomes zero.
+        z = if_less(z, limit, if_less(-limit, z, z, -limit), if_less(-limit, z, limit, 0))
+        store(row, j, count, load(row, j, count) + share * z)
 
 
 @kernel
@@ -167,12 +186,7 @@ def _scale_and_pool(
             for frame in range(first, last):
                 if not frame_present[frame]:
                     continue
-                x, share = values[frame], np.float32(1 / count)
-                for column in range(len(row)):
-                    z = (x[column] - centre[column]) * gain[column]
-                    row[column] += (
-                        np.float32(0) if np.isnan(z) else share * min(max(z, -limit), limit)
-                    )
+                _add_scaled(values[frame], centre, gain, limit, 1 / count, row)
                 level = (frame_reliability[frame] - least) / (most - least) if most > least else 1.0
                 trust += min(max(level, 0.0), 1.0)
             present[step, modality] = count > 0

@@ -16,22 +16,36 @@ class Optimiser:
         self, parameters: Sequence[nn.Parameter], weight_decay: float, horizon: float
     ) -> None:
         self._parameters = list(parameters)
-        self._adam = torch.optim.AdamW(self._parameters, weight_decay=weight_decay, fused=True)
+        self._weight_decay = weight_decay
+        self._moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
         self._averages = [parameter.detach().clone() for parameter in parameters]
         self._horizon = horizon
         self._updates = 0
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
-        self._adam.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         loss.backward(inputs=self._parameters)
-        nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
-        self._adam.param_groups[0]["lr"] = learning_rate
-        self._adam.step()
         self._updates += 1
+        self._adamw(learning_rate)
         if self._horizon > 1:
             with torch.no_grad():
                 share = 1 / min(self._updates, self._horizon)
                 torch._foreach_lerp_(self._averages, self._parameters, share)  # type: ignore[arg-type]
+
+    @torch.no_grad()
+    def _adamw(self, learning_rate: float) -> None:
+        """The operator under `torch.optim.AdamW`, a class that takes a second to import."""
+        rows = zip(self._parameters, self._moments, strict=True)
+        reached = [(p, p.grad, *moments) for p, moments in rows if p.grad is not None]
+        weights, gradients, means, squares = zip(*reached, strict=True)
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        counts = [norm.new_full((), self._updates)] * len(weights)
+        torch._fused_adamw_(
+            weights, gradients, means, squares, [], counts,
+            lr=learning_rate, weight_decay=self._weight_decay, beta1=0.9, beta2=0.999, eps=1e-8,
+            grad_scale=(norm / MAX_GRADIENT_NORM).clamp(min=1), amsgrad=False, maximize=False,
+        )  # fmt: skip
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

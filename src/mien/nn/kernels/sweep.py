@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mien.nn import threads
 from mien.nn.kernels import loops
@@ -37,7 +36,7 @@ class Schedule:
         lasts = lengths.cumsum()[self.order] - 1
         self.firsts = {1: lasts - self.lengths + 1, -1: lasts}  # by the direction of travel
 
-    def split(self, count: int, stride: int, *per_clip: Matrix) -> list[list[NDArray[Any]]]:
+    def split(self, count: int, stride: int, *per_clip: Matrix) -> list[list[Any]]:
         """First rows, lengths and `per_clip`, in at most `count` shares of about as many steps."""
         arrays = [self.firsts[stride], self.lengths, *per_clip]
         if count == 1:
