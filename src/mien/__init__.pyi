@@ -3,7 +3,9 @@ from . import nn as nn
 from .corpus import Corpus as Corpus
 from .corpus import Task as Task
 from .errors import MienError as MienError
+from .evaluation.comparison import compare as compare
 from .inference.model import Model as Model
 from .inference.model import load as load
 from .inference.training import train as train
+from .ingest import extract as extract
 from .ingest import prepare as prepare

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from mien.cli import demo, evaluate, inspect, predict, prepare, train
+from mien.cli import compare, demo, evaluate, extract, inspect, predict, prepare, train
 from mien.errors import MienError
 
 app = typer.Typer(
@@ -19,10 +19,12 @@ app = typer.Typer(
 for command in (
     demo.demo,
     prepare.prepare,
+    extract.extract,
     inspect.inspect,
     train.train,
     evaluate.evaluate,
     predict.predict,
+    compare.compare,
 ):
     app.command()(command)
 

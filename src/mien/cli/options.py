@@ -22,6 +22,11 @@ Changes = Annotated[
 ]
 Device = Annotated[str, Option(metavar="NAME", help="Where PyTorch runs, such as `cuda`.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Jobs = Annotated[
+    int | None, Option(metavar="N", min=1, help="How many processes; by default one a core.")
+]
+Threads = Annotated[int, Option(metavar="N", min=1, help="How many threads a run computes on.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 
 
 def names(text: str | None) -> list[str]:

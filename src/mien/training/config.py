@@ -1,10 +1,10 @@
-"""A TOML file of what to train. Options on the command line go before it."""
+"""TOML files of what to train or compare. Options on the command line go before them."""
 
 import tomllib
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import PositiveInt, ValidationError, model_validator
 
 from mien.errors import invalid
 from mien.formats.limits import reading
@@ -12,13 +12,29 @@ from mien.formats.tables import read_text
 from mien.manifests import Frozen
 
 
-class Config(Frozen):
+class Variant(Frozen):
+    """A model with settings of its own, such as `Variant(model="caf", settings={"beta": 0})`."""
+
     model: str | None = None
     preset: str | None = None
-    targets: list[str] = []
     modalities: list[str] = []
     settings: dict[str, Any] = {}
-    """The `[settings]` table, and any key at the top that is none of the above."""
+    """The `[settings]` table, and any key beside it that is no field."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_settings(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or not isinstance(keys.get("settings", {}), dict):
+            return keys
+        own = {key: value for key, value in keys.items() if key in cls.model_fields}
+        loose = {key: value for key, value in keys.items() if key not in own}
+        return own | {"settings": loose | keys.get("settings", {})}
+
+
+class Config(Variant):
+    """What `train` and `tune` read."""
+
+    targets: list[str] = []
 
     @classmethod
     def read(cls, path: Path | None) -> Self:
@@ -26,9 +42,18 @@ class Config(Frozen):
             return cls()
         with reading(path, "TOML"):
             keys = tomllib.loads(read_text(path))
-            loose = {key: keys.pop(key) for key in list(keys) if key not in cls.model_fields}
-            keys["settings"] = loose | keys.get("settings", {})
         try:
             return cls.model_validate(keys)
         except ValidationError as error:
             raise invalid(f"{path} key", error) from error
+
+
+class Experiment(Config):
+    """What `compare` reads."""
+
+    models: list[str] = []
+    variants: dict[str, Variant] = {}
+    seeds: PositiveInt = 3
+    folds: bool = False
+    dev_splits: bool = False
+    split: str = "test"

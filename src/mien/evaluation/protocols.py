@@ -1,0 +1,84 @@
+"""How a comparison divides a corpus into training, validation and test clips."""
+
+import math
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from mien.corpus import Corpus
+from mien.corpus.clip import Split
+from mien.errors import MienError
+
+Protocol = Literal["split", "folds", "dev-splits"]
+
+DEV_SPLITS = 8
+_DEV_TEST_SHARE = 4 / 9
+
+
+def divide(corpus: Corpus, protocol: Protocol, scored: Split) -> dict[int | None, Corpus]:
+    """The corpus as each fold sees it. The stored split is the one fold None."""
+    if scored == "train":
+        raise MienError("Scores on training clips compare nothing; use --split test or valid.")
+    if scored == "valid" or protocol == "dev-splits":
+        corpus = without_test(corpus)
+    divisions: dict[int | None, Corpus] = {None: corpus}
+    if protocol == "folds":
+        divisions = _folds(corpus, scored)
+    elif protocol == "dev-splits":
+        divisions = _dev_splits(corpus)
+    for division in divisions.values():
+        for side in ("train", "valid", scored):
+            if np.isnan(division.split(side).labels).all():
+                raise MienError(
+                    f"No {side} clip has a label; label some, or choose another --split."
+                )
+    return divisions
+
+
+def without_test(corpus: Corpus) -> Corpus:
+    return corpus.subset(corpus.clips["split"].to_numpy() != "test")
+
+
+def speakers(corpus: Corpus) -> "pd.Series[str]":
+    """Each clip's speaker, for whom its group or else the clip itself stands where unknown."""
+    clips = corpus.clips
+    known = clips["speaker"].where(clips["speaker"].notna(), clips["group"])
+    return known.where(known.notna(), clips["id"])
+
+
+def _folds(corpus: Corpus, scored: Split) -> dict[int | None, Corpus]:
+    folds, needed = corpus.folds, 3 if scored == "test" else 2
+    if len(folds) < needed:
+        raise MienError(
+            f"--folds needs {needed} folds, and the corpus has {len(folds)}; prepare it with a"
+            " `fold` or a `speaker` column."
+        )
+    if scored == "test":
+        return {fold: corpus.for_fold(fold) for fold in folds}
+    column = corpus.clips["fold"]
+    return {
+        fold: corpus.resplit(
+            [None if own is None else "valid" if own == fold else "train" for own in column]
+        )
+        for fold in folds
+    }
+
+
+def _dev_splits(corpus: Corpus) -> dict[int | None, Corpus]:
+    """The fusion paper's section 4.1: of nine development speakers, five validate and four test."""
+    people = sorted(set(speakers(corpus.split("valid"))))
+    if len(people) < 2:
+        raise MienError("--dev-splits needs two speakers in the valid split; use --folds instead.")
+    size, random = round(_DEV_TEST_SHARE * len(people)), np.random.default_rng(0)
+    draws: list[set[str]] = []
+    while len(draws) < min(DEV_SPLITS, math.comb(len(people), size)):
+        if (drawn := set(random.choice(people, size, replace=False))) not in draws:
+            draws.append(drawn)
+    clips = list(zip(corpus.clips["split"], speakers(corpus), strict=True))
+    return {
+        number: corpus.resplit(
+            ["test" if side == "valid" and who in drawn else side for side, who in clips]
+        )
+        for number, drawn in enumerate(draws)
+    }

@@ -1,0 +1,94 @@
+"""What a comparison found. These records are `results.json`, field for field."""
+
+from typing import ClassVar
+
+from mien.corpus import Task
+from mien.corpus.clip import Split
+from mien.evaluation.entries import Entry
+from mien.evaluation.protocols import Protocol
+from mien.evaluation.runs import Number, Record
+from mien.manifests import Frozen, Manifest
+
+
+class Score(Frozen):
+    """One metric. Both standard deviations divide by n − 1."""
+
+    mean: Number
+    std: Number
+    """Over seeds."""
+    std_folds: Number
+    """Over folds or development splits, each scored apart and averaged over seeds."""
+    by_seed: list[Number]
+
+
+class Difference(Frozen):
+    """A model's headline metric against the best model's."""
+
+    best: str
+    mean: Number
+    p: Number
+    p_holm: Number
+    """Corrected for every pair of models, since any of them might have come out best."""
+    p_splits: Number
+    """The fusion paper's t-test over development splits, uncorrected."""
+
+
+class Summary(Frozen):
+    """A model on one target, or on their mean."""
+
+    scores: dict[str, Score]
+    interval: tuple[Number, Number]
+    """The headline metric's 95% bootstrap interval over speakers."""
+    difference: Difference | None
+    """None for the best model."""
+
+
+class RunResult(Record):
+    seed: int
+    fold: int | None
+    scores: dict[str, Number]
+    """Each metric's mean over the targets, on this run's scored clips."""
+
+
+class ModelResult(Entry):
+    seeds: list[int]
+    """Those that finished in every fold. Only they are scored."""
+    mean: Summary
+    targets: dict[str, Summary]
+    runs: list[RunResult]
+
+
+class Failure(Frozen):
+    run: str
+    reason: str
+
+
+class Data(Frozen):
+    name: str | None
+    fingerprint: str
+    task: Task
+    modalities: list[str]
+    clips: int
+    """How many are scored."""
+    speakers: int
+
+
+class Comparison(Manifest):
+    """What `mien.compare` returns, and `Comparison.read(folder)` reads back."""
+
+    noun: ClassVar[str] = "results"
+    command: ClassVar[str] = "mien compare"
+
+    corpus: Data
+    protocol: Protocol
+    split: Split
+    seeds: list[int]
+    folds: list[int]
+    metric: str
+    """The headline metric, by which models are ranked and tested."""
+    models: dict[str, ModelResult]
+    """Best first."""
+    failures: list[Failure]
+    versions: dict[str, str]
+    device: str
+    threads: int
