@@ -122,4 +122,4 @@ def test_a_wrong_recipe_is_not_blamed_on_the_files(tmp_path):
 def test_a_long_recording_without_speech_is_cut_evenly(tmp_path):
     path = write_recording(tmp_path / "a.wav", [(0, 0 * tone(12))], codecs=["pcm_s16le"])
     assert cut_recording(path, limit=10) == [(0, 4), (4, 8), (8, 12)]
-    assert cut_recording(path, limit=15) == [(0, 12)]
+    assert cut_recording(path, limit=15) == []

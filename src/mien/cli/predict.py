@@ -3,21 +3,50 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import mien
+from mien.cli import feature_options as media
 from mien.cli import options
 
 
 def predict(
     model: options.ModelPath,
-    corpus: options.CorpusPath,
+    inputs: Annotated[list[Path], Argument(metavar="CORPUS|TABLE|RECORDING...")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.csv", help="The file to write.")],
     split: Annotated[str | None, Option(metavar="NAME", help="Only this split.")] = None,
+    speaker: Annotated[
+        str | None, Option(metavar="NAME", help="Who speaks, for models that scale per speaker.")
+    ] = None,
+    features: media.Features = None,
+    word_vectors: media.WordVectors = None,
+    landmarks: media.Landmarks = None,
+    skip_broken: media.SkipBroken = False,
+    jobs: media.Jobs = None,
+    cluster: media.Cluster = None,
+    face_models: media.FaceModels = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Write one row of predictions per clip or frame."""
+    """Write one row of predictions per clip, utterance or frame."""
+    from mien.errors import MienError
+    from mien.features.broken import report
     from mien.formats.csv_output import write_csv
+    from mien.inference.recordings import read_material
 
-    trained, clips = mien.load(model, device=device), mien.Corpus.open(corpus)
-    write_csv(trained.predict(clips.split(split) if split else clips), output)
+    if output.resolve() in map(Path.resolve, inputs):
+        raise MienError(f"{output} is one of the inputs; choose another output path.")
+    trained = mien.load(model, device=device)
+    material = read_material(
+        trained.card,
+        inputs,
+        split=split,
+        speaker=speaker,
+        features=media.archives(features),
+        word_vectors=word_vectors,
+        landmarks=landmarks,
+        jobs=jobs,
+        cluster=cluster,
+        face_models=face_models,
+    )
+    write_csv(material.with_times(trained.predict(material.corpus)), output)
+    report(material.faults, skip=skip_broken)

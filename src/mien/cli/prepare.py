@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import mien
+from mien.cli import feature_options as media
 from mien.cli import options
 from mien.cli.inspect import print_corpus
 
@@ -14,10 +15,7 @@ def prepare(
     source: Annotated[Path, Argument(help="Your table, or a published corpus.")],
     output: options.OutputFolder,
     targets: options.Targets = None,
-    features: Annotated[
-        list[str] | None,
-        Option(metavar="NAME[=FILE]", help="A column of feature files, or an .npz keyed by id."),
-    ] = None,
+    features: media.Features = None,
     rate: Annotated[
         list[str] | None, Option(metavar="NAME=HZ", help="The clock of a modality's arrays.")
     ] = None,
@@ -25,9 +23,12 @@ def prepare(
         list[str] | None,
         Option(metavar="NAME=COLUMN", help="The column that says how far to trust each step."),
     ] = None,
-    word_vectors: Annotated[
-        Path | None, Option(metavar="FILE", help="Word vectors, in GloVe's text format.")
-    ] = None,
+    word_vectors: media.WordVectors = None,
+    text_model: media.TextModel = None,
+    whisper: media.Whisper = None,
+    voice: media.Voice = None,
+    face: media.Face = None,
+    landmarks: media.Landmarks = None,
     task: Annotated[
         Literal["regression", "classes", "multilabel"] | None,
         Option(help="By default numbers are regressed and text is classified."),
@@ -37,20 +38,32 @@ def prepare(
     distinct_speakers: Annotated[
         bool, Option("--distinct-speakers", help="Each row is another person.")
     ] = False,
+    skip_broken: media.SkipBroken = False,
+    jobs: media.Jobs = None,
+    cluster: media.Cluster = None,
+    face_models: media.FaceModels = None,
 ) -> None:
-    """Read, align and split a source, and store it as a corpus."""
-    named = (entry.partition("=") for entry in features or ())
+    """Read, extract, align and split a source, and store it as a corpus."""
     unparsed: dict[str, Any] = {"step": step, "rates": options.pairs("--rate", rate)}
     corpus = mien.prepare(
         source,
         output,
         targets=options.names(targets),
         task=task,
-        features={name: file or None for name, _, file in named},
+        features=media.archives(features),
         reliability=options.pairs("--reliability", reliability),
         word_vectors=word_vectors,
+        text_model=text_model,
+        whisper=whisper,
+        voice=voice,
+        face=face,
+        landmarks=landmarks,
         modalities=options.names(modalities),
         distinct_speakers=distinct_speakers,
+        skip_broken=skip_broken,
+        jobs=jobs,
+        cluster=cluster,
+        face_models=face_models,
         **unparsed,
     )
     print_corpus(corpus)

@@ -6,6 +6,8 @@ Voice, face and words are separate entries, so that a change to one redoes only 
 import hashlib
 import json
 import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -15,9 +17,10 @@ import numpy as np
 
 from mien.corpus.clip import Clip
 from mien.corpus.source import Record
-from mien.corpus.stream import Layout, Stream, Word
+from mien.corpus.stream import Floats, Layout, Stream, Word
 from mien.errors import MienError
 from mien.features.recipe import Recipe
+from mien.features.text import encode_transcripts
 from mien.files import cache_folder, replacing_file
 
 # Each part, which is also the name of its package, and the recipe's field that asks for it.
@@ -46,15 +49,14 @@ class Entry:
             if name := getattr(recipe, field):
                 given = clip.transcript if part == "text" else None
                 inputs = [digest, clip.start or 0.0, clip.end, given, _model_version(name)]
-                key = hashlib.sha256(json.dumps([_code_version(part), *inputs]).encode())
-                files[part] = cache_folder("features") / f"{key.hexdigest()[:40]}.{part}.npz"
+                files[part] = _place(part, inputs).with_suffix(f".{part}.npz")
         return cls(clip, recipe, files)
 
     def missing(self) -> "Entry":
         """The entry for those parts that are not stored yet."""
         files = {part: file for part, file in self.files.items() if not zipfile.is_zipfile(file)}
         done = {field: None for part, field in _SETTINGS.items() if part not in files}
-        return replace(self, recipe=self.recipe.model_copy(update=done), files=files)
+        return replace(self, recipe=self.recipe.changed(**done), files=files)
 
     def write(self, record: Record) -> None:
         """A part that the recording lacks is stored empty, so that it is not sought again."""
@@ -82,16 +84,47 @@ class Entry:
         arrays = self._load("text") if "text" in self.files else {}
         return [Word(*word) for word in json.loads(arrays["words"].tobytes())] if arrays else None
 
-    def _load(self, part: str) -> dict[str, Any]:
+    def read_duration(self) -> float:
+        """Seconds from the clip's start to the end of its last row or word."""
+        timed = (self._load(part, "intervals") for part in self.files.keys() - {"text"})
+        ends = [float(arrays["intervals"].max(initial=0)) for arrays in timed if arrays]
+        start = self.clip.start or 0.0
+        return max([start, *ends, *(word.end for word in self.read_words() or ())]) - start
+
+    def _load(self, part: str, only: str | None = None) -> dict[str, Any]:
         try:
             with np.load(self.files[part], allow_pickle=False) as archive:
-                return dict(archive)
+                return {name: archive[name] for name in archive if only in (None, name)}
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
             self.files[part].unlink(missing_ok=True)
             raise MienError(
                 f"The cached {part} of {self.clip.media} was lost or damaged; run the command"
                 " again, with MIEN_CACHE on a disk that any cluster's workers share."
             ) from error
+
+
+def cached_vectors(transcripts: Sequence[Sequence[str]], model: str) -> list[Floats]:
+    """`encode_transcripts`, which is not even loaded if it has seen them all before."""
+    version = _model_version(model)
+    files = [_place("text", [words, version]).with_suffix(".npy") for words in transcripts]
+    vectors = {}
+    for file in set(files):
+        with suppress(OSError, ValueError, EOFError):
+            vectors[file] = np.load(file, allow_pickle=False)
+    new = {
+        file: words for file, words in zip(files, transcripts, strict=True) if file not in vectors
+    }
+    if new:
+        for file, encoded in zip(new, encode_transcripts(list(new.values()), model), strict=True):
+            vectors[file] = encoded
+            with replacing_file(file) as path:
+                np.save(path, encoded)
+    return [vectors[file] for file in files]
+
+
+def _place(part: str, inputs: list[Any]) -> Path:
+    key = hashlib.sha256(json.dumps([_code_version(part), *inputs]).encode())
+    return cache_folder("features") / key.hexdigest()[:40]
 
 
 def _text(text: str) -> Any:

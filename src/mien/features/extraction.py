@@ -1,6 +1,6 @@
 """Many recordings to cached features, in parallel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from mien.errors import MienError
 from mien.features.broken import BrokenRecordingError
 from mien.features.cache import Entry, content_digest
 from mien.features.recipe import Recipe
+from mien.files import PathLike
 from mien.jobs import WorkerDiedError, count_workers, map_jobs
 from mien.progress import track
 
@@ -25,7 +26,7 @@ class Resources:
 
     jobs: int | None = None
     cluster: str | None = None
-    face_models: Path | None = None
+    face_models: PathLike | None = None
 
 
 def extract_clips(
@@ -46,8 +47,13 @@ def extract_clips(
         for row, entry in enumerate(outcomes)
         if isinstance(entry, Entry) and (missing := entry.missing()).files
     }
-    for row, fault in _fill_all(pending, resources):
-        outcomes[row] = fault
+    models = resources.face_models
+    fill = partial(_fill, None if models is None else Path(models).absolute())
+    rows, entries = list(pending), list(pending.values())
+    with closing(_spread(fill, entries, resources)) as results:
+        for index, error in track(results, "Extracting", len(entries)):
+            if error is not None:
+                outcomes[rows[index]] = _blame(entries[index].clip, error)
     return outcomes
 
 
@@ -60,33 +66,28 @@ def _digest(path: str) -> str | BrokenRecordingError:
         return BrokenRecordingError(f"{path} cannot be read ({error.strerror}); check the file.")
 
 
-def _fill_all(
-    entries: dict[int, Entry], resources: Resources
-) -> Iterator[tuple[int, BrokenRecordingError]]:
-    """Yield the rows that fail. A fault that all would meet, such as a wrong model, is raised."""
-    if not entries:
-        return
-    rows, items = list(entries), list(entries.values())
+def _spread(
+    fill: Callable[[Entry], None], entries: Sequence[Entry], resources: Resources
+) -> Generator[tuple[int, Exception | None], None, None]:
+    """By default, cores that are left over by few clips become threads."""
     jobs, threads = resources.jobs, 1
-    if jobs is None and resources.cluster is None:
-        transcribes = any(item.recipe.whisper and item.clip.transcript is None for item in items)
+    if entries and jobs is None and resources.cluster is None:
+        transcribes = any(entry.recipe.whisper and not entry.clip.transcript for entry in entries)
         cores = count_workers(None)
-        jobs = min(cores, len(items), _MOST_TRANSCRIBERS if transcribes else cores)
+        jobs = min(cores, len(entries), _MOST_TRANSCRIBERS if transcribes else cores)
         threads = cores // jobs
-    fill = partial(_fill, resources.face_models)
-    results = map_jobs(fill, items, jobs=jobs, threads=threads, cluster=resources.cluster)
-    with closing(results):
-        for index, error in track(results, "Extracting", len(items)):
-            if isinstance(error, BrokenRecordingError):
-                yield rows[index], error
-            elif isinstance(error, MienError) and not isinstance(error, WorkerDiedError):
-                raise error
-            elif error is not None:
-                cause = error if isinstance(error, MienError) else f"{error!r}; please report it."
-                yield (
-                    rows[index],
-                    BrokenRecordingError(f"{items[index].clip.media} failed: {cause}"),
-                )
+    return map_jobs(fill, entries, jobs=jobs, threads=threads, cluster=resources.cluster)
+
+
+def _blame(clip: Clip, error: Exception) -> BrokenRecordingError:
+    """A fault that every file would meet, such as a wrong model's name, is raised instead."""
+    if isinstance(error, BrokenRecordingError):
+        return error
+    if isinstance(error, WorkerDiedError):
+        return BrokenRecordingError(f"{clip.media}: {error}")
+    if isinstance(error, MienError):
+        raise error
+    return BrokenRecordingError(f"{clip.media} could not be extracted: {error!r}.")
 
 
 def _fill(face_models: Path | None, entry: Entry) -> None:

@@ -1,22 +1,36 @@
 """How a corpus's features were made. A model carries it, to make the same from new material."""
 
-from typing import Literal
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import PositiveFloat
+from pydantic import Field, ValidationError
 
+from mien.errors import invalid
 from mien.manifests import Frozen
+
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+# The modalities that mien can make, and the fields that say how.
+MADE_BY = {
+    "text": ("word_vectors", "text_model"),
+    "voice": ("voice",),
+    "face": ("face", "landmarks"),
+}
 
 
 class Recipe(Frozen):
     """The options of `mien prepare` that decide the features."""
 
+    source: str | None = None
+    """The table or folder, whose ids the archives are keyed by."""
     features: dict[str, str | None] = {}
     """Outside modalities: the archive that holds each, or None for a column of paths."""
-    rates: dict[str, PositiveFloat] = {}
+    rates: dict[str, Rate] = {}
     reliability: dict[str, str] = {}
     """Outside modalities' columns that say how far to trust each step."""
-    step: Literal["word"] | PositiveFloat | None = None
+    step: Literal["word"] | Rate | None = None
     word_vectors: str | None = None
+    word_vectors_digest: str | None = None
     text_model: str | None = None
     voice: str | None = None
     """The voice extractor, if the voice comes from the recordings."""
@@ -24,3 +38,29 @@ class Recipe(Frozen):
     landmarks: str | None = None
     whisper: str | None = None
     """If words are timed in the recordings: the model that hears those without a transcript."""
+    longest_clip: float = 0.0
+    """Seconds, among the clips that came from recordings."""
+
+    @property
+    def made(self) -> list[str]:
+        """The modalities that mien makes, as opposed to those that it reads."""
+        return [name for name, fields in MADE_BY.items() if any(getattr(self, f) for f in fields)]
+
+    @property
+    def decodes(self) -> bool:
+        return bool(self.voice or self.face or self.whisper)
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy with other values, which are checked."""
+        try:
+            return self.model_validate(dict(self) | fields)
+        except ValidationError as error:
+            raise invalid("option", error) from error
+
+    def only(self, modalities: Collection[str]) -> Self:
+        """Without the work that only other modalities need."""
+        dropped = [field for name in MADE_BY.keys() - modalities for field in MADE_BY[name]]
+        if "text" not in modalities and self.step != "word":
+            dropped.append("whisper")
+        features = {name: file for name, file in self.features.items() if name in modalities}
+        return self.changed(features=features, **dict.fromkeys(dropped))

@@ -58,19 +58,19 @@ def extract_recording(clip: Clip, recipe: Recipe, face_models: Path | None = Non
 
 
 def cut_recording(path: Path, limit: float) -> list[Stretch]:
-    """The whole of a recording, or its utterances if it lasts over `limit` seconds.
+    """The utterances of a recording if it lasts over `limit` seconds, or else none.
 
     A long one without speech is cut evenly.
     """
     duration = measure(path)
-    stretches: Sequence[Stretch] = [(0.0, duration)]
-    if duration > limit:
-        with open_spool() as audio:
-            for piece in decode_file(path, video=False):
-                assert not isinstance(piece, Frame)
-                audio.append(piece.samples)
-            even = clocks.evenly(math.ceil(duration / _SILENT_STRETCH), 0, duration)
-            stretches = find_utterances(audio) or even.tolist()
+    if duration <= limit:
+        return []
+    with open_spool() as audio:
+        for piece in decode_file(path, video=False):
+            assert not isinstance(piece, Frame)
+            audio.append(piece.samples)
+        even = clocks.evenly(math.ceil(duration / _SILENT_STRETCH), 0, duration)
+        stretches: Sequence[Stretch] = find_utterances(audio) or even.tolist()
     return [(round(start, 3), round(end, 3)) for start, end in stretches]
 
 

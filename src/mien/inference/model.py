@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 import pandas as pd
 import safetensors.numpy
@@ -10,11 +11,14 @@ import safetensors.torch
 
 from mien.corpus import Corpus, Task
 from mien.errors import MienError
+from mien.features.broken import report
 from mien.files import PathLike, replacing_folder
 from mien.inference.card import Card
 from mien.inference.compatibility import as_in_training
+from mien.inference.recordings import Options, read_material
 from mien.inference.scoring import Evaluation, Scores
 from mien.inference.tables import label_table, prediction_table
+from mien.ingest.recordings import Paths
 from mien.manifests import checksum
 from mien.models.registry import find_model, settings_for
 from mien.training.devices import checked_device
@@ -42,9 +46,20 @@ class Model:
     def task(self) -> Task:
         return self.pipeline.task
 
-    def predict(self, corpus: Corpus) -> pd.DataFrame:
-        """One row per clip or frame: `id`, `time`, each target, probabilities and the gate."""
-        corpus = as_in_training(corpus, self.card)
+    def predict(
+        self, material: Corpus | Paths, *, skip_broken: bool = False, **options: Unpack[Options]
+    ) -> pd.DataFrame:
+        """One row per clip or frame: `id`, `time`, each target, probabilities and the gate.
+
+        `material` is a corpus, a table, or recordings, whose features are made as in training.
+        Where a long recording is cut into utterances, the rows also have `start` and `end`.
+        `Options` lists what else may be given for a table or recordings.
+        """
+        if not isinstance(material, Corpus):
+            new = read_material(self.card, material, **options)
+            report(new.faults, skip=skip_broken)
+            return new.with_times(self.predict(new.corpus))
+        corpus = as_in_training(material, self.card)
         if blank := without_signal(corpus).sum():
             logger.warning(
                 "%d of %d clips have no modality, and get the prior.", blank, len(corpus)

@@ -5,19 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from mien.corpus import Corpus, splits
 from mien.corpus.building import build
 from mien.corpus.labels import encode
 from mien.corpus.source import Record, Source
+from mien.corpus.store import CorpusManifest
 from mien.corpus.task import Kind
-from mien.errors import MienError, invalid, unknown
+from mien.errors import unknown
+from mien.features.broken import report
+from mien.features.extraction import Resources
 from mien.features.recipe import Recipe
-from mien.files import PathLike
+from mien.files import PathLike, check_replaceable
 from mien.formats.registry import read_source
 from mien.formats.request import Request
-from mien.ingest.text import with_word_vectors
+from mien.ingest import defaults
+from mien.ingest.assembly import Features, absolute, archives, follow, model_name, with_word_vectors
 
 
 def prepare(
@@ -26,13 +28,22 @@ def prepare(
     *,
     targets: Sequence[str] = (),
     task: Kind | None = None,
-    features: Sequence[str] | Mapping[str, PathLike | None] = (),
+    features: Features = (),
     rates: Mapping[str, float] | None = None,
     reliability: Mapping[str, str] | None = None,
     word_vectors: PathLike | None = None,
+    text_model: PathLike | None = None,
+    whisper: PathLike | None = None,
+    voice: PathLike | None = None,
+    face: PathLike | None = None,
+    landmarks: PathLike | None = None,
     step: Literal["word"] | float | None = None,
     modalities: Sequence[str] = (),
     distinct_speakers: bool = False,
+    skip_broken: bool = False,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    face_models: PathLike | None = None,
 ) -> Corpus:
     """Read, align, split and store a corpus.
 
@@ -45,49 +56,46 @@ def prepare(
         rates: Steps a second, for modalities whose arrays have no clock.
         reliability: By modality, the column that says how far to trust each step.
         word_vectors: A file in GloVe's text format, in which to look the transcripts up.
+        text_model: A Hugging Face text encoder, instead of `word_vectors`.
+        whisper: The Whisper model that hears recordings without a transcript.
+        voice: "covarep", "opensmile" or a Hugging Face speech encoder.
+        face: "geometry", "lgbp-top" or a Hugging Face image encoder.
+        landmarks: An `.npz` archive of 68-point tracks by id, instead of tracking the face.
         step: The corpus's grid: "word", or a rate in Hz.
         modalities: Keep only these.
         distinct_speakers: Each row is another person.
+        skip_broken: Leave out clips whose recordings cannot be read, instead of failing.
+        jobs: How many processes extract. By default, one per core.
+        cluster: The address of a Dask scheduler, to extract on instead.
+        face_models: A folder that holds the face models, which are otherwise fetched once.
     """
-    archives = features if isinstance(features, Mapping) else dict.fromkeys(features)
-    try:
-        recipe = Recipe(
-            features={name: _absolute(file) for name, file in archives.items()},
-            rates=dict(rates or {}),
-            reliability=dict(reliability or {}),
-            step=step,
-            word_vectors=_absolute(word_vectors),
-        )
-    except ValidationError as error:
-        raise invalid("option", error) from error
-    for name in (*recipe.rates, *recipe.reliability):
-        if name not in recipe.features:
-            raise MienError(
-                f"{name!r} has a rate or reliability but no features; add --features {name}."
-            )
-
-    read = read_with(Path(source), recipe, targets, task, modalities)
+    recipe = with_word_vectors(Recipe(), word_vectors).changed(
+        source=absolute(source),
+        features=archives(features),
+        rates=dict(rates or {}),
+        reliability=dict(reliability or {}),
+        step=step,
+        text_model=model_name(text_model),
+        whisper=model_name(whisper),
+        voice=model_name(voice),
+        face=None if landmarks and face == "geometry" else model_name(face),
+        landmarks=absolute(landmarks),
+    )
+    folder = None if output is None else Path(output)
+    if folder is not None:
+        check_replaceable(folder, CorpusManifest.file_name())
+    request = Request(targets, task, recipe.features, recipe.rates, recipe.reliability)
+    read = _for_targets(read_source(Path(source), request), targets, task)
+    recipe = defaults.complete(recipe, read, modalities)
     if read.task is not None and read.clips:
         read = replace(read, clips=splits.complete(read.clips, distinct_speakers=distinct_speakers))
-    folder = None if output is None else Path(output)
-    return Corpus.of(build(read, folder, step=recipe.step, recipe=recipe.model_dump(mode="json")))
 
-
-def read_with(
-    path: Path,
-    recipe: Recipe,
-    targets: Sequence[str] = (),
-    kind: Kind | None = None,
-    modalities: Sequence[str] = (),
-) -> Source:
-    """The source at `path`, with the features that `recipe` describes."""
-    source = read_source(
-        path, Request(targets, kind, recipe.features, recipe.rates, recipe.reliability)
-    )
-    source = _for_targets(source, targets, kind)
-    if recipe.word_vectors and (not modalities or "text" in modalities):
-        source = with_word_vectors(source, Path(recipe.word_vectors))
-    return _with_modalities(source, modalities) if modalities else source
+    extracted = follow(recipe, read, Resources(jobs, cluster, face_models))
+    report(extracted.faults, skip=skip_broken)
+    recipe = recipe.changed(longest_clip=round(extracted.longest_clip, 3))
+    made = _with_modalities(extracted.source, modalities) if modalities else extracted.source
+    stored = recipe.model_dump(mode="json")
+    return Corpus.of(build(made, folder, step=recipe.step, recipe=stored, sparse=recipe.made))
 
 
 def _for_targets(source: Source, targets: Sequence[str], kind: Kind | None) -> Source:
@@ -114,7 +122,3 @@ def _with_modalities(source: Source, modalities: Sequence[str]) -> Source:
                 raise unknown("modality", name, seen)
 
     return replace(source, records=records)
-
-
-def _absolute(path: PathLike | None) -> str | None:
-    return None if path is None else str(Path(path).absolute())

@@ -1,30 +1,85 @@
 """The `text` modality: a vector for each word of a clip."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from mien.corpus import clocks
+from mien.corpus.clip import Clip
 from mien.corpus.source import Record, Source
-from mien.corpus.stream import Layout, Stream
+from mien.corpus.stream import Layout, Seconds, Stream
 from mien.errors import MienError
+from mien.features.cache import cached_vectors
+from mien.features.recipe import Recipe
 from mien.features.text import split_words
 from mien.formats.word_vectors import read_word_vectors
+from mien.progress import track
 
 logger = logging.getLogger(__name__)
 
+_TRANSCRIPTS_AT_ONCE = 256
+_WORDS_PER_SECOND = 3.0
 
-def with_word_vectors(source: Source, path: Path) -> Source:
-    """Look each transcript's words up. An unknown word is an absent step."""
+Embed = Callable[[Sequence[str]], Stream]
+
+
+def with_text(source: Source, recipe: Recipe) -> Source:
+    """Add the vectors of each clip's timed words, or else of its transcript's."""
     transcripts = [split_words(clip.transcript or "") for clip in source.clips]
-    spoken = [word for words in transcripts for word in words]
-    if not spoken:
-        raise MienError("--word-vectors needs words; add a `transcript` column.")
+    if not any(transcripts) and not recipe.whisper:
+        raise MienError("The text modality needs words; add a `transcript` or `media` column.")
+    if silent := [c.id for c, words in zip(source.clips, transcripts, strict=True) if not words]:
+        logger.warning(
+            "%d of %d clips, such as %r, have no words.", len(silent), len(transcripts), silent[0]
+        )
+    if len(silent) == len(transcripts):
+        return source
+    if recipe.word_vectors:
+        embed = _looked_up(transcripts, Path(recipe.word_vectors))
+    else:
+        embed = _encoded(transcripts, str(recipe.text_model))
+
+    def records() -> Iterator[Record]:
+        for clip, typed, record in zip(source.clips, transcripts, source.records(), strict=True):
+            words = [word.text for word in record.words] if record.words else typed
+            streams = {name: stream for name, stream in record.streams.items() if name != "text"}
+            if words:
+                clock = _clock(len(words), clip, record, recipe)
+                streams = {"text": replace(embed(words), intervals=clock), **streams}
+            yield replace(record, streams=streams, untimed_words=typed)
+
+    return replace(source, records=records)
+
+
+def _clock(count: int, clip: Clip, record: Record, recipe: Recipe) -> Seconds | None:
+    """Words without times span the clip, or take a usual pace where nothing gives it a length."""
+    if record.words:
+        return np.array([(word.start, word.end) for word in record.words])
+    if recipe.whisper and not record.streams and clip.end is None:
+        return clocks.at_rate(count, _WORDS_PER_SECOND, clip.start or 0.0)
+    return None
+
+
+def _encoded(transcripts: Sequence[Sequence[str]], model: str) -> Embed:
+    # Filling the cache in batches is several times faster than encoding clip by clip.
+    spoken = sorted(filter(None, transcripts), key=len)
+    for first in track(range(0, len(spoken), _TRANSCRIPTS_AT_ONCE), "Encoding words"):
+        cached_vectors(spoken[first : first + _TRANSCRIPTS_AT_ONCE], model)
+
+    def embed(words: Sequence[str]) -> Stream:
+        (rows,) = cached_vectors([words], model)
+        return Stream(Layout.numbered(rows.shape[1], lexical=True), rows)
+
+    return embed
+
+
+def _looked_up(transcripts: Sequence[Sequence[str]], path: Path) -> Embed:
+    """An unknown word is an absent step."""
+    spoken = [word.casefold() for words in transcripts for word in words]
     vectors, width = read_word_vectors(path, set(spoken))
-    if not vectors:
-        raise MienError(f"{path} has none of the transcripts' words; check its language.")
     if unknown := [word for word in spoken if word not in vectors]:
         logger.warning(
             "%d of %d words, such as %r, are not in %s.",
@@ -35,10 +90,9 @@ def with_word_vectors(source: Source, path: Path) -> Source:
         )
     layout, blank = Layout.numbered(width, lexical=True), np.zeros(width, np.float32)
 
-    def records() -> Iterator[Record]:
-        for words, record in zip(transcripts, source.records(), strict=True):
-            rows = np.array([vectors.get(word, blank) for word in words]).reshape(-1, width)
-            text = Stream(layout, rows, present=np.array([word in vectors for word in words], bool))
-            yield replace(record, streams={"text": text, **record.streams}, untimed_words=words)
+    def embed(words: Sequence[str]) -> Stream:
+        keys = [word.casefold() for word in words]
+        rows = np.array([vectors.get(key, blank) for key in keys])
+        return Stream(layout, rows, present=np.array([key in vectors for key in keys]))
 
-    return replace(source, records=records)
+    return embed

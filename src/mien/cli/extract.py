@@ -1,0 +1,44 @@
+"""`mien extract`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import mien
+from mien.cli import feature_options as media
+from mien.cli import options
+
+
+def extract(
+    recordings: Annotated[
+        list[Path], Argument(metavar="RECORDING...", help="Files, folders of them, or one table.")
+    ],
+    output: options.OutputFolder,
+    modalities: options.Modalities = None,
+    word_vectors: media.WordVectors = None,
+    text_model: media.TextModel = None,
+    whisper: media.Whisper = None,
+    voice: media.Voice = None,
+    face: media.Face = None,
+    skip_broken: media.SkipBroken = False,
+    jobs: media.Jobs = None,
+    cluster: media.Cluster = None,
+    face_models: media.FaceModels = None,
+) -> None:
+    """Write the words, voice and face of recordings as tables."""
+    written = mien.extract(
+        recordings,
+        output,
+        modalities=options.names(modalities),
+        word_vectors=word_vectors,
+        text_model=text_model,
+        whisper=whisper,
+        voice=voice,
+        face=face,
+        skip_broken=skip_broken,
+        jobs=jobs,
+        cluster=cluster,
+        face_models=face_models,
+    )
+    print(f"Wrote {len(written)} tables to {output}.")

@@ -1,0 +1,47 @@
+"""Arguments that say how features are made, and where."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Features = Annotated[
+    list[str] | None,
+    Option(metavar="NAME[=FILE]", help="A column of feature files, or an .npz keyed by id."),
+]
+WordVectors = Annotated[
+    Path | None, Option(metavar="FILE", help="Word vectors, in GloVe's text format.")
+]
+TextModel = Annotated[
+    str | None, Option(metavar="NAME", help="A Hugging Face text encoder. By default, MiniLM.")
+]
+Whisper = Annotated[
+    str | None, Option(metavar="NAME", help="The Whisper model for clips without a transcript.")
+]
+Voice = Annotated[
+    str | None,
+    Option(metavar="covarep|opensmile|MODEL", help="The voice features. By default, covarep."),
+]
+Face = Annotated[
+    str | None,
+    Option(metavar="geometry|lgbp-top|MODEL", help="The face features. By default, geometry."),
+]
+Landmarks = Annotated[
+    Path | None, Option(metavar="FILE", help="Your own 68-point tracks, in an .npz keyed by id.")
+]
+SkipBroken = Annotated[
+    bool, Option("--skip-broken", help="Leave out recordings that cannot be read.")
+]
+Jobs = Annotated[
+    int | None, Option(metavar="N", min=1, help="How many processes. By default, one per core.")
+]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+FaceModels = Annotated[
+    Path | None, Option(metavar="DIR", help="Take the face models from here; fetch nothing.")
+]
+
+
+def archives(entries: list[str] | None) -> dict[str, str | None]:
+    """The values of `--features`, by modality."""
+    named = (entry.partition("=") for entry in entries or ())
+    return {name: file or None for name, _, file in named}

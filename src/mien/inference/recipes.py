@@ -1,0 +1,74 @@
+"""A model's recipe, as it applies to material that training did not see."""
+
+from pathlib import Path
+
+from mien.errors import MienError
+from mien.features.recipe import Recipe
+from mien.files import PathLike
+from mien.inference.card import Card
+from mien.ingest.assembly import Features, absolute, archives, with_word_vectors
+
+
+def recipe_for(
+    card: Card,
+    table: Path | None = None,
+    features: Features = (),
+    word_vectors: PathLike | None = None,
+    landmarks: PathLike | None = None,
+) -> Recipe:
+    """How to make the model's modalities from `table`, or else from raw recordings.
+
+    Archives are keyed by id, and another table may use the same ids for other clips. So those
+    of the training corpus serve only its own table.
+    """
+    recipe = Recipe.model_validate(card.recipe or {}).only(card.layouts)
+    familiar = table is not None and absolute(table) == recipe.source
+    given = archives(features)
+    for name in given:
+        if name not in card.layouts or name in recipe.made:
+            raise MienError(f"The model takes no outside {name!r}; leave --features {name} out.")
+    reusable = {name: file for name, file in recipe.features.items() if familiar or file is None}
+    recipe = recipe.changed(features=reusable | given)
+    for name in (name for name in card.layouts if name not in recipe.made):
+        if table is None:
+            raise MienError(
+                f"The model's {name!r} features were made outside mien, so it cannot make them"
+                " from a recording; give a table of such features, or train a model on a corpus"
+                " that was prepared from `media`."
+            )
+        if name not in recipe.features:
+            raise MienError(
+                f"The model needs {name!r} features for {table}; give --features {name}=FILE.npz,"
+                f" or --features {name} for a column of paths."
+            )
+    return _with_face(_with_vectors(recipe, word_vectors), landmarks, familiar)
+
+
+def _with_vectors(recipe: Recipe, moved: PathLike | None) -> Recipe:
+    if recipe.word_vectors is None:
+        if moved is not None:
+            raise MienError("The model uses no file of word vectors; leave --word-vectors out.")
+        return recipe
+    if moved is None and not Path(recipe.word_vectors).is_file():
+        raise MienError(
+            f"The model's word vectors are no longer at {recipe.word_vectors}; say where they are"
+            " with --word-vectors."
+        )
+    found = with_word_vectors(recipe, moved or recipe.word_vectors)
+    if found.word_vectors_digest != recipe.word_vectors_digest:
+        raise MienError(
+            f"{found.word_vectors} is not the file that the model was trained with; give that"
+            " one with --word-vectors."
+        )
+    return found
+
+
+def _with_face(recipe: Recipe, landmarks: PathLike | None, familiar: bool) -> Recipe:
+    """Tracks and the tracker give the same geometry, so either can stand in for the other."""
+    if landmarks is not None:
+        if not recipe.landmarks and recipe.face != "geometry":
+            raise MienError("The model does not use face geometry alone; leave --landmarks out.")
+        return recipe.changed(face=None, landmarks=absolute(landmarks))
+    if recipe.landmarks and not familiar:
+        return recipe.changed(face="geometry", landmarks=None)
+    return recipe

@@ -1,0 +1,56 @@
+"""Following a recipe: the one path from a source to its features, in training and afterwards."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mien.corpus.source import Source
+from mien.features.cache import content_digest
+from mien.features.extraction import Resources
+from mien.features.face import FACE_SETS
+from mien.features.recipe import Recipe
+from mien.features.voice import VOICE_SETS
+from mien.files import PathLike
+from mien.formats.limits import check_file
+from mien.ingest.landmarks import with_landmarks
+from mien.ingest.media import Extracted, with_media
+from mien.ingest.text import with_text
+
+Features = Sequence[str] | Mapping[str, PathLike | None]
+"""Columns of paths to feature files; or, by modality, an `.npz` archive or None."""
+
+
+def follow(recipe: Recipe, source: Source, resources: Resources) -> Extracted:
+    """`source` with the modalities that `recipe` makes."""
+    extracted = with_media(source, recipe, resources) if recipe.decodes else Extracted(source)
+    source = extracted.source
+    if recipe.landmarks:
+        source = with_landmarks(source, Path(recipe.landmarks), recipe.rates.get("face"))
+    if "text" in recipe.made and source.clips:
+        source = with_text(source, recipe)
+    return replace(extracted, source=source)
+
+
+def absolute(path: PathLike | None) -> str | None:
+    return None if path is None else str(Path(path).absolute())
+
+
+def model_name(name: PathLike | None) -> str | None:
+    """A model's folder as a path that holds wherever mien runs later; any other name as it is."""
+    if name is None:
+        return None
+    is_folder = Path(name).is_dir() and name not in (*VOICE_SETS, *FACE_SETS)
+    return absolute(name) if is_folder else str(name)
+
+
+def archives(features: Features) -> dict[str, str | None]:
+    named = features if isinstance(features, Mapping) else dict.fromkeys(features)
+    return {name: absolute(file) for name, file in named.items()}
+
+
+def with_word_vectors(recipe: Recipe, path: PathLike | None) -> Recipe:
+    if path is None:
+        return recipe
+    check_file(Path(path))
+    digest = content_digest(Path(path))
+    return recipe.changed(word_vectors=absolute(path), word_vectors_digest=digest)

@@ -1,0 +1,70 @@
+"""The recipe that the user's options and the source imply."""
+
+from collections.abc import Sequence
+
+from mien.corpus.source import Record, Source
+from mien.errors import MienError
+from mien.features.face import DEFAULT_FACE
+from mien.features.recipe import MADE_BY, Recipe
+from mien.features.text import DEFAULT_TEXT_MODEL, DEFAULT_WHISPER
+from mien.features.voice import DEFAULT_VOICE
+
+RECORDING_RATE = 10.0
+
+
+def complete(recipe: Recipe, source: Source, modalities: Sequence[str] = ()) -> Recipe:
+    """`recipe` with its defaults filled in, for all modalities or only for these."""
+    recorded = any(clip.media for clip in source.clips)
+    _check_sources(recipe, recorded)
+    _check_details(recipe)
+    if recorded or any(clip.transcript for clip in source.clips):
+        recipe = _with_extractors(recipe, source, recorded, modalities)
+    if recipe.step is None and source.word_steps:
+        recipe = recipe.changed(step="word")
+    if recorded and ("text" in recipe.made or recipe.step == "word"):
+        recipe = recipe.changed(whisper=recipe.whisper or DEFAULT_WHISPER)
+    if modalities:
+        recipe = recipe.only(modalities)
+    on_frames = source.task is not None and source.task.resolution == "frame"
+    if recipe.step is None and recipe.decodes and not on_frames:
+        recipe = recipe.changed(step=RECORDING_RATE)
+    return recipe
+
+
+def _with_extractors(
+    recipe: Recipe, source: Source, recorded: bool, modalities: Sequence[str]
+) -> Recipe:
+    """Recordings give the modalities that nothing else does.
+
+    A transcript beside outside features becomes text only on request, as that fetches a model.
+    """
+    own = {*recipe.features, *next(source.records(), Record()).streams}
+    lacking = MADE_BY.keys() - own - set(recipe.made)
+    if "text" in lacking and (recorded or not own or "text" in modalities):
+        recipe = recipe.changed(text_model=DEFAULT_TEXT_MODEL)
+    if "voice" in lacking and recorded:
+        recipe = recipe.changed(voice=DEFAULT_VOICE)
+    if "face" in lacking and recorded:
+        recipe = recipe.changed(face=DEFAULT_FACE)
+    return recipe
+
+
+def _check_sources(recipe: Recipe, recorded: bool) -> None:
+    """Each modality comes from one place, which exists."""
+    for name, fields in MADE_BY.items():
+        options = [f"--{field.replace('_', '-')}" for field in fields if getattr(recipe, field)]
+        options += [f"--features {name}"] if name in recipe.features else []
+        if len(options) > 1:
+            raise MienError(f"Both {options[0]} and {options[1]} give the {name}; leave one out.")
+    for field in ("voice", "face", "whisper"):
+        if getattr(recipe, field) and not recorded:
+            raise MienError(f"--{field} needs recordings; add a `media` column.")
+
+
+def _check_details(recipe: Recipe) -> None:
+    rated = [name for name in recipe.rates if not (name == "face" and recipe.landmarks)]
+    for name in (*rated, *recipe.reliability):
+        if name not in recipe.features:
+            raise MienError(
+                f"{name!r} has a rate or reliability but no features; add --features {name}."
+            )

@@ -1,0 +1,71 @@
+"""The voice, face and words of a source's recordings."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+from mien.corpus.clip import Clip
+from mien.corpus.source import Record, Source
+from mien.features.broken import BrokenRecordingError
+from mien.features.cache import Entry
+from mien.features.extraction import Resources, extract_clips
+from mien.features.recipe import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """A source with its features, less the clips whose recordings are broken."""
+
+    source: Source
+    faults: Sequence[BrokenRecordingError] = ()
+    longest_clip: float = 0.0
+
+
+def with_media(source: Source, recipe: Recipe, resources: Resources) -> Extracted:
+    """Extract every recording now. The records read the results back one at a time.
+
+    A clip without a transcript gets the words that were heard as its transcript.
+    """
+    recorded = [clip for clip in source.clips if clip.media]
+    outcomes = dict(zip(recorded, extract_clips(recorded, recipe, resources), strict=True))
+    entries = {clip: entry for clip, entry in outcomes.items() if isinstance(entry, Entry)}
+    kept = [clip in entries or not clip.media for clip in source.clips]
+
+    def records() -> Iterator[Record]:
+        lacking = defaultdict(list)
+        for clip, record in compress(zip(source.clips, source.records(), strict=True), kept):
+            made = entries[clip].read() if clip in entries else Record()
+            for name in _lacking(made, recipe):
+                lacking[name].append(clip.id)
+            words = made.words if record.words is None else record.words
+            yield replace(record, streams={**record.streams, **made.streams}, words=words)
+        for name, ids in lacking.items():
+            logger.warning(
+                "%d of %d clips, such as %r, have no %s.", len(ids), sum(kept), ids[0], name
+            )
+
+    clips = [_transcribed(clip, entries.get(clip)) for clip in compress(source.clips, kept)]
+    labels = None if source.labels is None else source.labels[kept]
+    return Extracted(
+        replace(source, clips=clips, labels=labels, records=records),
+        [fault for fault in outcomes.values() if not isinstance(fault, Entry)],
+        max((entry.read_duration() for entry in entries.values()), default=0.0),
+    )
+
+
+def _transcribed(clip: Clip, entry: Entry | None) -> Clip:
+    if clip.transcript is not None or entry is None:
+        return clip
+    return replace(clip, transcript=" ".join(w.text for w in entry.read_words() or ()) or None)
+
+
+def _lacking(record: Record, recipe: Recipe) -> Iterator[str]:
+    for name in ("voice", "face"):
+        stream = record.streams.get(name)
+        found = stream is not None and (stream.present is None or stream.present.any())
+        if getattr(recipe, name) and not found:
+            yield name

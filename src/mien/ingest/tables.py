@@ -1,0 +1,98 @@
+"""`extract`: the features of recordings as tables, for use outside mien."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mien.corpus.source import Record
+from mien.corpus.stream import Stream
+from mien.errors import MienError, unknown
+from mien.features.broken import report
+from mien.features.extraction import Resources
+from mien.features.recipe import MADE_BY, Recipe
+from mien.files import PathLike
+from mien.formats.csv_output import write_csv
+from mien.formats.registry import read_source
+from mien.formats.request import Request
+from mien.ingest import defaults
+from mien.ingest.assembly import follow, model_name, with_word_vectors
+from mien.ingest.recordings import Paths, as_paths, bare_source, one_table, recording_clips
+from mien.progress import track
+
+_UNSAFE = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
+
+
+def extract(
+    recordings: Paths,
+    output: PathLike,
+    *,
+    modalities: Sequence[str] = (),
+    word_vectors: PathLike | None = None,
+    text_model: PathLike | None = None,
+    whisper: PathLike | None = None,
+    voice: PathLike | None = None,
+    face: PathLike | None = None,
+    skip_broken: bool = False,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    face_models: PathLike | None = None,
+) -> list[Path]:
+    """Write `ID.voice.csv`, `ID.face.csv`, `ID.text.csv` and `ID.words.csv`, and return them.
+
+    `recordings` are files, folders of them, or one table with a `media` column. The other
+    arguments are those of `prepare`. Broken files raise only after all others are written.
+    """
+    for name in modalities:
+        if name not in MADE_BY:
+            raise unknown("modality", name, MADE_BY)
+    paths = as_paths(recordings)
+    table = one_table(paths)
+    source = read_source(table, Request()) if table else bare_source(recording_clips(paths))
+    recipe = with_word_vectors(Recipe(), word_vectors).changed(
+        text_model=model_name(text_model),
+        whisper=model_name(whisper),
+        voice=model_name(voice),
+        face=model_name(face),
+    )
+    recipe = defaults.complete(recipe, source, modalities)
+    if not recipe.decodes:
+        raise MienError(f"{table} names no recordings; add a `media` column.")
+    Path(output).mkdir(parents=True, exist_ok=True)
+    extracted = follow(recipe, source, Resources(jobs, cluster, face_models))
+    clips, written = track(extracted.source.clips, "Writing"), []
+    for clip, record in zip(clips, extracted.source.records(), strict=True):
+        for name, content in _tables(record):
+            # Quoting keeps any id to one file name of its own, inside the folder.
+            written.append(Path(output) / f"{_UNSAFE.sub(_quoted, clip.id)}.{name}.csv")
+            write_csv(content, written[-1])
+    report(extracted.faults, skip=skip_broken)
+    return written
+
+
+def _tables(record: Record) -> Iterator[tuple[str, pd.DataFrame]]:
+    if record.words is not None:
+        rows = [(round(word.start, 6), round(word.end, 6), word.text) for word in record.words]
+        yield "words", pd.DataFrame(rows, columns=["time", "end", "word"])
+    for name, stream in record.streams.items():
+        yield name, _table(stream)
+
+
+def _table(stream: Stream) -> pd.DataFrame:
+    """`time`, `present`, the voice's `energy`, and the features, which are empty if absent."""
+    names = [f"text_{c}" if stream.layout.lexical else c for c in stream.layout.columns]
+    present = np.ones(len(stream), bool) if stream.present is None else stream.present
+    table = pd.DataFrame(stream.values, columns=names, copy=False)
+    if stream.reliability is not None:
+        table.insert(0, stream.layout.reliability, stream.reliability)
+    table.loc[~present] = np.nan
+    table.insert(0, "present", present.astype(np.int8))
+    if stream.intervals is not None:
+        table.insert(0, "time", stream.intervals[:, 0].round(6))
+    return table
+
+
+def _quoted(match: re.Match[str]) -> str:
+    return f"%{ord(match[0]):02X}"
