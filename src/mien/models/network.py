@@ -23,6 +23,8 @@ class Problem(Frozen):
     """Each modality's number of features, in the order of a batch."""
     speakers: int = 0
     """How many speakers the training data names."""
+    grouped: bool = False
+    """Whether some training clips share a group."""
 
     def head(self, size: int) -> nn.Linear:
         """A layer from `size` features to the task's values or logits."""

@@ -7,14 +7,25 @@ from pydantic import ValidationError
 
 from mien.corpus.task import Task
 from mien.errors import MienError, invalid, unknown
+from mien.models.bc_lstm import BCLSTM
 from mien.models.caf import ConditionalAttention
 from mien.models.constant import Constant
+from mien.models.df import DF
 from mien.models.early import EarlyFusion, Unimodal
+from mien.models.ef_lstm import EFLSTM
+from mien.models.graph_mfn import GraphMFN
 from mien.models.hgmn import HGMN
 from mien.models.late import LateFusion
+from mien.models.lmf import LMF
+from mien.models.marn import MARN
+from mien.models.mfn import MFN
 from mien.models.model_level import ModelLevelFusion
+from mien.models.mult import MulT
 from mien.models.network import Predictor
+from mien.models.sal_cnn import SALCNN
 from mien.models.settings import Settings
+from mien.models.svm import SVM
+from mien.models.tfn import TFN
 
 MODELS: dict[str, type[Predictor[Any]]] = {
     "hgmn": HGMN,
@@ -24,6 +35,17 @@ MODELS: dict[str, type[Predictor[Any]]] = {
     "model-level": ModelLevelFusion,
     "late": LateFusion,
     "constant": Constant,
+    "svm": SVM,
+    "ef-lstm": EFLSTM,
+    "sal-cnn": SALCNN,
+    "tfn": TFN,
+    "bc-lstm": BCLSTM,
+    "df": DF,
+    "marn": MARN,
+    "mfn": MFN,
+    "graph-mfn": GraphMFN,
+    "lmf": LMF,
+    "mult": MulT,
 }
 
 

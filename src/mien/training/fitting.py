@@ -36,7 +36,10 @@ def fit(
     _check_signal(training, settings)
     preprocessing = Preprocessing.fit(training, settings)
     speakers, names = pd.factorize(training.clips["speaker"])
-    problem = Problem(task=corpus.task, widths=preprocessing.widths, speakers=len(names))
+    grouped = bool(training.clips["group"].dropna().duplicated().any())
+    problem = Problem(
+        task=corpus.task, widths=preprocessing.widths, speakers=len(names), grouped=grouped
+    )
 
     # Forking leaves the caller's own random numbers as they were.
     with torch.random.fork_rng(devices=[]):

@@ -14,7 +14,7 @@ GROUP = 12  # clips that go through time together: few enough for their state to
 
 
 @inline
-def _running(lengths: Indices, top: int, t: int) -> int:
+def running(lengths: Indices, top: int, t: int) -> int:
     """Where the clips end, in the group that starts at `top`, that have a step `t`."""
     end = min(top + GROUP, len(lengths))
     while lengths[end - 1] <= t:
@@ -23,7 +23,7 @@ def _running(lengths: Indices, top: int, t: int) -> int:
 
 
 @inline
-def _copy(source: Row, target: Row) -> None:
+def copy(source: Row, target: Row) -> None:
     for j in range(0, len(source), LANES):
         store(target, j, len(source) - j, load(source, j, len(source) - j))
 
@@ -53,7 +53,7 @@ def forward(
     """Turn projected inputs into `gates`, `output` and `cells`, and advance `h` and `c`."""
     for top in range(0, len(h), GROUP):
         for t in range(lengths[top]):
-            end = _running(lengths, top, t)
+            end = running(lengths, top, t)
             for b in range(top, end):
                 fetch(gates[firsts[b] + t * stride])
             multiply_packed(h[top:end], panels, bias, recurrent[: end - top])
@@ -93,7 +93,7 @@ def backward(
     """
     for top in range(0, len(h), GROUP):
         for t in range(lengths[top] - 1, -1, -1):
-            end = _running(lengths, top, t)
+            end = running(lengths, top, t)
             for b in range(top, end):
                 row, d = firsts[b] + t * stride, d_step[b - top]
                 h_old = output[row - stride] if t else h[b]
@@ -105,8 +105,8 @@ def backward(
                     )  # fmt: skip
                 else:
                     gru_backward(gates[row], h_old, cells[row], d_output[row], d_h[b], d)
-                _copy(h_old, h_before[row])
-                _copy(d, d_gates[row])
+                copy(h_old, h_before[row])
+                copy(d, d_gates[row])
                 _add(d, d_bias[b])
                 if t:
                     fetch(gates[row - stride])
