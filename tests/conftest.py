@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from jobs.clusters import dask_cluster
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # The tests run side by side, one to a core.
@@ -36,3 +37,16 @@ def command(monkeypatch, capsys):
         return capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """An empty cache of features. Fetched models stay where they are."""
+    monkeypatch.setattr("mien.features.cache.cache_folder", lambda _: tmp_path / "cache")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The address of a Dask scheduler with two workers."""
+    with dask_cluster(tmp_path_factory.mktemp("dask")) as address:
+        yield address

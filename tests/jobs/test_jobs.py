@@ -1,19 +1,14 @@
-import json
-import os
 import signal
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import psutil
 import pytest
+from jobs.clusters import TESTS, eventually
 from jobs.sample_jobs import act, multiply
 
 from mien.errors import MienError
 from mien.jobs import map_jobs
-
-TESTS = str(Path(__file__).parents[1])
 
 
 @pytest.fixture(autouse=True)
@@ -23,14 +18,6 @@ def _importable_jobs(monkeypatch):
 
 def in_order(outcomes):
     return [outcome for _, outcome in sorted(outcomes, key=lambda pair: pair[0])]
-
-
-def eventually(condition):
-    for _ in range(2400):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -83,34 +70,6 @@ def test_workers_end_with_a_script_that_has_no_main_guard(tmp_path, ending):
     workers = [int(path.name) for path in pids.iterdir()]
     assert len(workers) == 2
     assert eventually(lambda: not any(map(running, workers)))
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """The address of a real scheduler with two workers, which restart when killed."""
-    folder = tmp_path_factory.mktemp("dask")
-    file = folder / "scheduler.json"
-    dask = [sys.executable, "-m", "dask"]
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    local += ["--scheduler-file", str(file)]
-    worker = [*dask, "worker", *local, "--nthreads", "2", "--local-directory", str(folder)]
-    environment = os.environ | {
-        "PYTHONPATH": TESTS,
-        "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0",
-    }
-    processes = [
-        subprocess.Popen(
-            command, env=environment, stderr=subprocess.DEVNULL, start_new_session=True
-        )
-        for command in ([*dask, "scheduler", *local, "--port", "0"], worker, worker)
-    ]
-    try:
-        assert eventually(lambda: file.exists() and file.read_text().endswith("}"))
-        yield json.loads(file.read_text())["address"]
-    finally:
-        for process in processes:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
 
 
 def test_results_do_not_depend_on_where_they_ran(cluster):

@@ -1,7 +1,7 @@
 """Intervals and paired tests in which the speaker, not the clip or frame, is the observation."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +13,8 @@ from mien.evaluation.totals import Array, defined_mean, score_totals
 
 RESAMPLES = 2_000
 CONFIDENCE = 0.95
+
+_RESAMPLES_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,12 @@ class Resampled:
         every = np.stack(list(totals.values()), axis=1)
         every = every[..., every.any(axis=(0, 1, 2, 4)), :]  # Only speakers with a label count.
         count, whole = every.shape[-2], every.sum(-2, keepdims=True)
-        draws = np.random.default_rng(0).integers(max(count, 1), size=(RESAMPLES, count))
-        weights = np.array([np.bincount(draw, minlength=count) for draw in draws], np.float64)
+        drawn = np.concatenate([weights @ every for weights in _draws(count)], axis=-2)
 
         def score(sums: Array) -> Array:
-            return np.moveaxis(score_totals(metric, sums).mean(axis=2), -1, 0)
+            return np.moveaxis(np.asarray(score_totals(metric, sums).mean(axis=2)), -1, 0)
 
-        jackknife, bootstrap = (defined_mean(score(s), 1) for s in (whole - every, weights @ every))
+        jackknife, bootstrap = (defined_mean(score(sums), 1) for sums in (whole - every, drawn))
         return cls(list(totals), score(whole)[0], jackknife, bootstrap)
 
     def interval(self) -> tuple[float, float]:
@@ -60,6 +61,14 @@ class Resampled:
             self.jackknife[:, ours] - other.jackknife[:, theirs],
             self.bootstrap[:, ours] - other.bootstrap[:, theirs],
         )
+
+
+def _draws(count: int) -> Iterator[Array]:
+    """How often each of `count` speakers is in each resample, some resamples at a time."""
+    random = np.random.default_rng(0)
+    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+        draws = random.integers(max(count, 1), size=(_RESAMPLES_AT_ONCE, count))
+        yield np.array([np.bincount(draw, minlength=count) for draw in draws], np.float64)
 
 
 def paired_test(difference: Resampled) -> float:

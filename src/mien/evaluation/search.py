@@ -1,0 +1,50 @@
+"""A search space around any model's settings, read off their types and values."""
+
+import re
+from collections.abc import Collection
+from typing import Any, Literal, get_args, get_origin
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from pydantic import TypeAdapter, ValidationError
+
+from mien.corpus import Task
+from mien.evaluation.entries import Entry
+from mien.models.registry import find_model
+
+# The protocol, the budget, and what training chooses by itself.
+_NEVER = re.compile(r"scaling|pool|delay|smoothing|.*epochs|patience|decay|window|members|heads")
+_ONLY_FOR = {"loss": "regression", "label_smoothing": "classes"}
+
+
+def search_space(entry: Entry, task: Task, fixed: Collection[str]) -> dict[str, BaseDistribution]:
+    """Every setting that is worth searching, but for those in `fixed`."""
+    space = {}
+    for name, field in find_model(entry.model).Settings.model_fields.items():
+        if name in fixed or _NEVER.fullmatch(name) or _ONLY_FOR.get(name, task.kind) != task.kind:
+            continue
+        if distribution := _around(entry.settings[name], field.rebuild_annotation()):
+            space[name] = distribution
+    return space
+
+
+def _around(value: Any, annotation: Any) -> BaseDistribution | None:
+    """A distribution that holds `value`. Switches are ablations, and are left alone."""
+    literals = [part for part in (annotation, *get_args(annotation)) if get_origin(part) is Literal]
+    if literals:
+        return CategoricalDistribution([*dict.fromkeys([value, *get_args(literals[0])])])
+    if type(value) is int:
+        sizes = [size for size in (value // 2, value, value * 2) if _allows(annotation, size)]
+        return CategoricalDistribution(sorted(set(sizes)))
+    if type(value) is not float:
+        return None
+    if not _allows(annotation, 2.0):  # A share, such as a dropout rate.
+        return FloatDistribution(0, max(value, 0.5))
+    return FloatDistribution(value / 10, value * 10, log=True) if value else FloatDistribution(0, 1)
+
+
+def _allows(annotation: Any, value: float) -> bool:
+    try:
+        TypeAdapter(annotation).validate_python(value)
+    except ValidationError:
+        return False
+    return True

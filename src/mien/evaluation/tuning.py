@@ -1,0 +1,165 @@
+"""`tune`: search a model's settings on validation data."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from mien.corpus import Corpus
+from mien.errors import MienError, needs_extra
+from mien.evaluation.entries import Entry
+from mien.evaluation.protocols import divide
+from mien.evaluation.pruning import median_bars
+from mien.evaluation.runner import Runner, workspace, write_text
+from mien.evaluation.runs import Outcome, Run
+from mien.evaluation.summaries import merit
+from mien.files import PathLike
+from mien.formats.csv_output import write_csv
+from mien.inference.scoring import headline
+from mien.training.config import Config, Variant
+from mien.training.devices import checked_device
+from mien.training.loop import Epoch
+
+if TYPE_CHECKING:
+    from optuna import Study
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    changes: dict[str, Any]
+    state: Literal["complete", "pruned", "failed"]
+    score: float
+    """The headline metric on the validation clips, or NaN unless it is complete."""
+    history: Sequence[Epoch]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `mien.tune` returns."""
+
+    metric: str
+    trials: Sequence[Trial]
+    """In order. The first has the settings that the search began from."""
+    best: Trial
+    config: Config
+    """The best trial's model, with all its settings."""
+
+
+def tune(
+    corpus: Corpus | PathLike,
+    model: str | None = None,
+    *,
+    output: PathLike | None = None,
+    trials: int = 20,
+    round_size: int = 4,
+    seed: int = 0,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    targets: Sequence[str] | None = None,
+    modalities: Sequence[str] | None = None,
+    device: str = "cpu",
+    jobs: int | None = None,
+    threads: int = 1,
+    cluster: str | None = None,
+) -> Tuning:
+    """Search around the defaults, or around `preset`. The test split is never read.
+
+    Args:
+        output: A folder for `config.toml`, and for finished trials, which a later call reuses.
+        trials: How many in all, counting those that `output` holds.
+        round_size: How many are drawn, and may run, at once. A round sees only earlier rounds.
+        seed: Of the search, and of each training.
+        settings: These stay fixed.
+        corpus, model, preset, targets, modalities, device: As in `train`.
+        jobs, threads, cluster: As in `compare`.
+    """
+    with needs_extra("tune", "`mien tune`"):
+        import tomlkit
+
+        from mien.evaluation.search import search_space
+    if min(trials, round_size) < 1 or not 0 <= seed < 2**32:
+        raise MienError("Give 1 or more trials, in rounds of 1 or more, and a seed below 2³².")
+    corpus = corpus if isinstance(corpus, Corpus) else Corpus.open(corpus)
+    corpus = divide(corpus.select(targets=targets, modalities=modalities), "split", "valid")[None]
+    start = Entry.of(corpus, Variant(model=model, preset=preset, settings=dict(settings or {})))
+    space, metric = search_space(start, corpus.task, settings or {}), headline(corpus.task)
+    if not space:
+        raise MienError(f"{start.model} has no setting left to search; tune another, or fix fewer.")
+    runner, device = Runner(jobs, threads, cluster), checked_device(device)
+
+    done: list[Trial] = []
+    # The study lives in memory: a second call draws the same trials, and finds their runs kept.
+    with workspace(output, "tune") as folder, _study(seed) as study:
+        study.enqueue_trial({name: start.settings[name] for name in space})
+        while len(done) < trials:
+            bars = median_bars([trial.history for trial in done if trial.state == "complete"])
+            drawn = [study.ask(space) for _ in range(min(round_size, trials - len(done)))]
+            entries = [_changed(start, draw.params) for draw in drawn]
+            runs = [
+                Run(f"trial {draw.number}", corpus.select(), entry, seed, device, bars=bars)
+                for draw, entry in zip(drawn, entries, strict=True)
+            ]
+            for draw, outcome in zip(drawn, runner.finish(runs, folder), strict=True):
+                done.append(_trial(draw.number, draw.params, outcome, metric))
+                _tell(study, done[-1], metric)
+        best = max(done, key=lambda trial: merit(metric, trial.score))
+        if best.state != "complete":
+            raise MienError(f"Every trial of {start.model} failed; mend what the warnings name.")
+        config = _config(_changed(start, best.changes), corpus.target_names)
+        write_text(folder / "config.toml", tomlkit.dumps(config.model_dump(exclude_none=True)))
+        _write_trials(done, metric, folder / "trials.csv")
+    return Tuning(metric, done, best, config)
+
+
+@contextmanager
+def _study(seed: int) -> Iterator["Study"]:
+    import optuna
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield optuna.create_study(
+            direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed)
+        )
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _tell(study: "Study", trial: Trial, metric: str) -> None:
+    from optuna.trial import TrialState
+
+    if trial.state == "complete":
+        study.tell(trial.number, merit(metric, trial.score))
+    else:
+        # The sampler ignores a failed trial, but steers away from a pruned one.
+        study.tell(trial.number, state=TrialState.PRUNED)
+
+
+def _changed(entry: Entry, changes: Mapping[str, Any]) -> Entry:
+    return entry.model_copy(update={"settings": {**entry.settings, **changes}})
+
+
+def _trial(number: int, changes: dict[str, Any], outcome: Outcome | str, metric: str) -> Trial:
+    if isinstance(outcome, str):
+        return Trial(number, changes, "failed", math.nan, [])
+    scores, history = outcome.record.validation, outcome.record.history
+    state: Literal["complete", "pruned"] = "complete" if scores else "pruned"
+    return Trial(number, changes, state, scores.get(metric, math.nan), history)
+
+
+def _config(entry: Entry, targets: Sequence[str]) -> Config:
+    """TOML has no None, which a setting's absence stands for."""
+    settings = {name: value for name, value in entry.settings.items() if value is not None}
+    return Config(
+        model=entry.model, modalities=entry.modalities, targets=list(targets), settings=settings
+    )
+
+
+def _write_trials(trials: Sequence[Trial], metric: str, path: Path) -> None:
+    rows = [{"trial": t.number, "state": t.state, metric: t.score, **t.changes} for t in trials]
+    write_csv(pd.DataFrame(rows), path)
