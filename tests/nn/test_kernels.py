@@ -49,12 +49,13 @@ def test_products_match_numpy_for_every_tile_and_layout(m, k, n, flip_a, flip_b)
 
 @pytest.mark.parametrize("cell", [PeepholeLSTM, GRU])
 @pytest.mark.parametrize("both", [False, True])
-def test_results_do_not_depend_on_the_number_of_threads(cell, both):
-    layer, x = cell(90, 70, 2, bidirectional=both), torch.randn(25, 50, 90)
+@pytest.mark.parametrize("lengths", [range(2, 52, 2), [800], [500, 1]])
+def test_results_do_not_depend_on_the_number_of_threads(cell, both, lengths):
+    layer, x = cell(90, 70, 2, bidirectional=both), torch.randn(len(lengths), max(lengths), 90)
     results = []
     for count in (1, 2, 5):
         torch.set_num_threads(count)
-        results.append(train_step(layer, x, range(2, 52, 2)))
+        results.append(train_step(layer, x, lengths))
     for found in results[1:]:
         assert all(map(torch.equal, found, results[0]))
 
@@ -68,13 +69,14 @@ def test_callers_on_several_threads_do_not_disturb_each_other():
         assert all(map(torch.equal, found, train_step(layer, x)))
 
 
-def test_an_interrupt_on_a_thread_reaches_the_caller():
-    def interrupt():
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_an_error_on_a_thread_reaches_the_caller(error):
+    def fail():
+        raise error
 
     torch.set_num_threads(2)
-    with pytest.raises(KeyboardInterrupt):
-        threads.run([dict, interrupt])
+    with pytest.raises(error):
+        threads.run([dict, dict, fail, dict])
 
 
 def test_a_compiled_model_still_uses_the_operator():

@@ -1,13 +1,12 @@
 """The Hierarchical-gate Multimodal Network (Liu, Wu, Xu, Zhang, Li and Zhou, 2019)."""
 
-
 import torch
 from torch import Tensor, nn
 
 from mien.models.batch import Batch, Output
 from mien.models.network import Network, Problem
 from mien.models.settings import NeuralSettings, Share
-from mien.nn import GRU, LSTM, Ragged, run_together
+from mien.nn import GRU, LSTM, Ragged, modality_gate, run_together
 
 
 class HGMNSettings(NeuralSettings):
@@ -16,13 +15,6 @@ class HGMNSettings(NeuralSettings):
     """Without it, the modalities are averaged."""
     temporal_gate: bool = True
     """Without it, the GRU's states are pooled as they are."""
-
-
-def modality_gate(h: Tensor) -> tuple[Tensor, Tensor]:
-    """Fuse states (N, M, 2d) into z (N, 2d), and return the weights (N, M) too."""
-    a = h.mean(-1)  # eq. 3
-    s = a.softmax(-1)  # eq. 4
-    return (h * s.unsqueeze(-1)).sum(1), s  # eq. 5
 
 
 def temporal_gate(z_gru: Tensor, steps: Ragged) -> Tensor:
@@ -51,8 +43,9 @@ class HGMN(Network[HGMNSettings]):
         steps = batch.steps
         inputs = [self.input_dropout(x) for x in batch.inputs.values()]
         runs = run_together(list(self.encoders), inputs, steps)  # eq. 1 and 2
-        h = torch.stack([run.output for run in runs], dim=1)  # (N, M, 2d)
-        z, s = modality_gate(h) if self.settings.modality_gate else (h.mean(1), None)
+        h = [run.output for run in runs]  # M of (N, 2d)
+        gated = self.settings.modality_gate
+        z, s = modality_gate(h) if gated else (torch.stack(h).mean(0), None)  # eq. 3 to 5
 
         z_gru = self.gru.run(z, steps).output  # eq. 6: (N, d)
         m = temporal_gate(z_gru, steps) if self.settings.temporal_gate else z_gru
@@ -61,4 +54,4 @@ class HGMN(Network[HGMNSettings]):
         d_mg = torch.tanh(self.dense(steps.mean(z)))  # eq. 10: (B, 2d)
         d = torch.cat([d_tg, d_mg], dim=-1)  # eq. 11
         values = self.head(self.dropout(d))  # eq. 12, whose softmax is the task's
-        return Output(values, weights=None if s is None else steps.mean(s.detach()))
+        return Output(values, weights=None if s is None else steps.mean(s))

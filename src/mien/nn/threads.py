@@ -14,7 +14,9 @@ import torch
 
 Result = TypeVar("Result")
 
-_GRAIN = 2_000_000  # multiply-adds that repay waking a thread
+# What repays handing work to another thread, whose cache does not hold the data.
+_MULTIPLY_ADDS = 2_000_000
+_FLOATS = 500_000
 
 # From torch's stable C interface, in torch/csrc/stable/c/shim.h.
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
@@ -25,7 +27,7 @@ _parallel_for.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, _Body,
 
 def worthwhile(multiply_adds: int, workers: int) -> int:
     """How many of `workers` threads so much arithmetic can keep busy."""
-    return max(1, min(workers, multiply_adds // _GRAIN))
+    return max(1, min(workers, multiply_adds // _MULTIPLY_ADDS))
 
 
 def run(tasks: Sequence[Callable[[], object]]) -> None:
@@ -33,18 +35,27 @@ def run(tasks: Sequence[Callable[[], object]]) -> None:
     if len(tasks) == 1:
         tasks[0]()
         return
-    errors: list[BaseException] = []
+    # ctypes swallows what a callback raises. Only a Ctrl-C can strike before the `try`.
+    errors: list[BaseException | None] = [KeyboardInterrupt()] * len(tasks)
 
     def work(start: int, end: int, _context: int) -> None:
         try:
-            for task in tasks[start:end]:
-                task()
-        except BaseException as error:  # ctypes would swallow it, even a Ctrl-C
-            errors.append(error)
+            for index in range(start, end):
+                tasks[index]()
+                errors[index] = None
+        except BaseException as error:
+            errors[start] = error
 
     _parallel_for(0, len(tasks), 1, _Body(work), None)
-    if errors:
-        raise errors[0]
+    for error in errors:
+        if error is not None:
+            raise error
+
+
+def in_parts(work: Callable[[slice], None], count: int, floats: int) -> None:
+    """Call `work` on even parts of `count` items, which together pass over so many `floats`."""
+    parts = max(1, min(count, floats // _FLOATS, torch.get_num_threads()))
+    run([partial(work, slice(count * i // parts, count * (i + 1) // parts)) for i in range(parts)])
 
 
 def share_out(jobs: Sequence[Callable[[int], Result]], costs: Sequence[int]) -> list[Result]:

@@ -17,7 +17,7 @@ from mien.corpus.corpus import ranges
 from mien.corpus.store import Modality
 from mien.corpus.stream import Flags, Floats, Indices
 from mien.models.batch import Batch
-from mien.nn import Ragged
+from mien.nn import Ragged, threads
 from mien.nn.kernels.compiler import inline
 from mien.nn.kernels.simd import LANES
 from mien.nn.kernels.vector import if_less, load, store
@@ -124,25 +124,30 @@ class Examples:
         steps = Ragged(-(-frames // self.pool), self.device)
         present = np.empty((steps.offsets[-1], len(self.inputs)), bool)
         reliability = np.empty(present.shape, np.float32)
-        inputs = {}
-        for column, (name, scaled) in enumerate(self.inputs.items()):
-            modality = scaled.modality
-            rows = np.zeros((len(present), modality.values.shape[1]), np.float32)
-            # These are read as vectors, so their rows must be dense.
-            values, centres, gains = map(
-                np.ascontiguousarray, (modality.values, scaled.centres, scaled.gains)
-            )
-            _scale_and_pool(
-                (values, modality.present, modality.reliability),
-                (centres, gains, scaled.scaling_of_clip[clips], scaled.energy_range),
-                np.float32(scaled.limit),
-                starts,
-                frames,
-                self.pool,
-                (rows, present, reliability),
-                column,
-            )
-            inputs[name] = self._tensor(rows)
+        widths = [scaled.modality.values.shape[1] for scaled in self.inputs.values()]
+        rows = [np.empty((len(present), width), np.float32) for width in widths]
+
+        def fill(part: slice) -> None:
+            first = steps.offsets[part.start]
+            for column, scaled in enumerate(self.inputs.values()):
+                modality = scaled.modality
+                # These are read as vectors, so their rows must be dense.
+                values, centres, gains = map(
+                    np.ascontiguousarray, (modality.values, scaled.centres, scaled.gains)
+                )
+                _scale_and_pool(
+                    (values, modality.present, modality.reliability),
+                    (centres, gains, scaled.scaling_of_clip[clips[part]], scaled.energy_range),
+                    np.float32(scaled.limit),
+                    starts[part],
+                    frames[part],
+                    self.pool,
+                    (rows[column][first:], present[first:], reliability[first:]),
+                    column,
+                )
+
+        threads.in_parts(fill, len(clips), int(frames.sum()) * sum(widths))
+        inputs = dict(zip(self.inputs, map(self._tensor, rows), strict=True))
         return Batch(steps, inputs, self._tensor(present), self._tensor(reliability))
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
@@ -182,6 +187,7 @@ def _scale_and_pool(
         end = starts[clip] + frames[clip]
         for first in range(starts[clip], end, pool):
             last, row = min(first + pool, end), rows[step]
+            row[:] = 0
             count, trust = frame_present[first:last].sum(), 0.0
             for frame in range(first, last):
                 if not frame_present[frame]:

@@ -20,6 +20,10 @@ Indices = Annotated[NDArray[np.int64], numba.int64[:]]
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
+# glibc gives freed memory back to the system, and each batch would fault it in afresh, until it
+# has seen one large block freed (mallopt(3), M_MMAP_THRESHOLD). Then it keeps up to twice that.
+np.empty(31 << 20, np.uint8)
+
 
 def kernel(function: Function) -> Function:
     """Compile `function` for its annotated types, keep it on disk, and run it without the GIL."""

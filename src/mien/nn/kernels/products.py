@@ -57,11 +57,13 @@ def packed(b: Matrix) -> Matrix:
     return panels
 
 
-def multiply(a: Matrix, b: Matrix, start: Matrix, workers: int) -> Matrix:
+def multiply(
+    a: Matrix, b: Matrix, start: Matrix, workers: int, out: Matrix | None = None
+) -> Matrix:
     """start + a @ b, on at most `workers` threads."""
-    out = empty(*start.shape)
+    out = empty(*start.shape) if out is None else out
     count = threads.worthwhile(len(a) * b.size, workers)
-    share = -(-len(a) // (count * HEIGHT)) * HEIGHT
+    share = HEIGHT * (len(a) // (count * HEIGHT) + 1)
     parts = [slice(i, i + share) for i in range(0, len(a), share)]
     block = min(len(b), _DEPTH), min(b.shape[1], _BREADTH)
     threads.run([partial(_multiply, a[p], b, start[p], out[p], _panels(*block)) for p in parts])

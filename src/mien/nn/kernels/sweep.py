@@ -1,5 +1,6 @@
 """One direction of one layer: the large products around the time loop."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from mien.nn.kernels import loops
 from mien.nn.kernels.compiler import Indices, Matrix, Row, empty, repeated
 from mien.nn.kernels.loops import GROUP
 from mien.nn.kernels.products import multiply, packed
+
+_STRETCH = 384  # steps of a lone clip that are projected at a time
 
 
 class Inputs(NamedTuple):
@@ -49,13 +52,29 @@ class Schedule:
 def forward(x: Inputs, clips: Schedule, stride: int, workers: int) -> list[Matrix]:
     """The output and cells at each row, the final h and c, and the gates for `backward`."""
     steps, (width, size) = len(x.rows), x.hidden_weight.shape
-    gates = multiply(x.rows, x.input_weight.T, repeated(x.input_bias, steps), workers)
-    output, cells = empty(steps, size), empty(steps, size)
+    gates, output, cells = empty(steps, width), empty(steps, size), empty(steps, size)
     h, c = x.h.take(clips.order, 0), x.c.take(clips.order, 0)
+    input_bias = repeated(x.input_bias, steps)
     weights = packed(x.hidden_weight.T), repeated(x.hidden_bias, GROUP), x.peephole.ravel()
-    shares = clips.split(threads.worthwhile(steps * width * size, workers), stride, h, c)
     common: list[Any] = [stride, *weights, gates, output, cells]
-    threads.run([partial(loops.forward, *[*own, *common, empty(GROUP, width)]) for own in shares])
+
+    def project(rows: slice, workers: int) -> None:
+        multiply(x.rows[rows], x.input_weight.T, input_bias[rows], workers, gates[rows])
+
+    def recur(share: list[Any]) -> Callable[[], None]:
+        return partial(loops.forward, *[*share, *common, empty(GROUP, width)])
+
+    if len(h) == 1 and stride == 1 and workers > 1:
+        # One clip cannot be shared out, but a second thread can project the rows ahead of it.
+        project(slice(_STRETCH), workers)
+        for first in range(0, steps, _STRETCH):
+            end = min(first + _STRETCH, steps)
+            ahead = partial(project, slice(end, end + _STRETCH), 1)
+            threads.run([recur([np.array([first]), np.array([end - first]), h, c]), ahead])
+    else:
+        project(slice(None), workers)
+        count = threads.worthwhile(steps * width * size, workers)
+        threads.run([recur(share) for share in clips.split(count, stride, h, c)])
     return [output, cells, h.take(clips.rank, 0), c.take(clips.rank, 0), gates]
 
 
@@ -83,9 +102,8 @@ def backward(
     shares = clips.split(count, stride, h, c, d_h, d_c, d_bias, d_peephole)
     weights = packed(x.hidden_weight), x.peephole.ravel()
     common: list[Any] = [stride, *weights, *saved, *gradients[:2], d_gates, h_before]
-    threads.run(
-        [partial(loops.backward, *[*own, *common, empty(GROUP, breadth)]) for own in shares]
-    )
+    calls: list[list[Any]] = [[*share, *common, empty(GROUP, breadth)] for share in shares]
+    threads.run([partial(loops.backward, *arguments) for arguments in calls])
 
     def product(a: Matrix, b: Matrix) -> Matrix:
         return multiply(a, b, repeated(np.zeros(b.shape[1], np.float32), len(a)), workers)
