@@ -1,7 +1,6 @@
 """LSTM, peephole LSTM and GRU layers, and the choice of the backend that runs them."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
@@ -22,18 +21,18 @@ State = Any  # as in torch: (h, c) for an LSTM and h for a GRU, each (layers * d
 
 
 class Run:
-    """What a layer made of a batch. Each part is put together only if it is asked for."""
+    """What a layer made of a batch. Each part is put together when it is asked for."""
 
     def __init__(self, ragged: Ragged) -> None:
         self._ragged = ragged
         self._layers: list[list[tuple[Sweep, Trace]]] = []
 
-    @cached_property
+    @property
     def output(self) -> Tensor:
         """The last layer's h at every step: (N, directions * H)."""
-        return self._top()
+        return _side_by_side([trace.output for _, trace in self._layers[-1]])
 
-    @cached_property
+    @property
     def cells(self) -> Tensor:
         """The last layer's c at every step, for an LSTM: (N, directions * H)."""
         found = []
@@ -44,15 +43,12 @@ class Run:
             found.append(cells)
         return _side_by_side(found)
 
-    @cached_property
+    @property
     def state(self) -> State:
         """The state after each clip's last step, from which another run can go on."""
         states = [trace.state for layer in self._layers for _, trace in layer]
         parts = tuple(torch.stack(part) for part in zip(*states, strict=True))
         return parts if len(parts) == 2 else parts[0]
-
-    def _top(self) -> Tensor:
-        return _side_by_side([trace.output for _, trace in self._layers[-1]])
 
 
 class Recurrent(nn.Module):
@@ -183,7 +179,7 @@ def run_together(
         for layer, rows, state, run in stacks:
             if depth < layer.num_layers:
                 if depth:
-                    rows = nn.functional.dropout(run._top(), layer.dropout, layer.training)
+                    rows = nn.functional.dropout(run.output, layer.dropout, layer.training)
                 pending.append((run, layer._sweeps(depth, rows, ragged, state)))
         traces = iter(_scan([sweep for _, sweeps in pending for sweep in sweeps], ragged))
         for run, sweeps in pending:

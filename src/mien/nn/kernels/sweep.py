@@ -56,13 +56,14 @@ def forward(x: Inputs, clips: Schedule, stride: int, workers: int) -> list[Matri
     h, c = x.h.take(clips.order, 0), x.c.take(clips.order, 0)
     input_bias = repeated(x.input_bias, steps)
     weights = packed(x.hidden_weight.T), repeated(x.hidden_bias, GROUP), x.peephole.ravel()
-    common: list[Any] = [stride, *weights, gates, output, cells]
+    common = stride, *weights, gates, output, cells
 
     def project(rows: slice, workers: int) -> None:
         multiply(x.rows[rows], x.input_weight.T, input_bias[rows], workers, gates[rows])
 
     def recur(share: list[Any]) -> Callable[[], None]:
-        return partial(loops.forward, *[*share, *common, empty(GROUP, width)])
+        arguments: list[Any] = [*share, *common, empty(GROUP, width)]
+        return partial(loops.forward, *arguments)
 
     if len(h) == 1 and stride == 1 and workers > 1:
         # One clip cannot be shared out, but a second thread can project the rows ahead of it.
@@ -101,7 +102,7 @@ def backward(
     count = threads.worthwhile(steps * width * size, workers)
     shares = clips.split(count, stride, h, c, d_h, d_c, d_bias, d_peephole)
     weights = packed(x.hidden_weight), x.peephole.ravel()
-    common: list[Any] = [stride, *weights, *saved, *gradients[:2], d_gates, h_before]
+    common = stride, *weights, *saved, *gradients[:2], d_gates, h_before
     calls: list[list[Any]] = [[*share, *common, empty(GROUP, breadth)] for share in shares]
     threads.run([partial(loops.backward, *arguments) for arguments in calls])
 
