@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from literal import LENGTHS, affine, array, clips, lstm
 from scipy.special import expit as sigmoid
 from scipy.special import softmax
 
@@ -15,8 +16,6 @@ from mien.models.network import Problem
 from mien.models.registry import MODELS, settings_for
 from mien.nn import Ragged
 from mien.training.losses import activate, task_loss
-
-LENGTHS = [5, 1, 8]
 
 
 def build(name, task, widths, **changes):
@@ -31,30 +30,6 @@ def build(name, task, widths, **changes):
     return network, Batch(Ragged(LENGTHS), inputs, present, torch.rand(rows, len(widths)))
 
 
-def array(tensor):
-    return tensor.detach().double().numpy()
-
-
-def clips(rows):
-    return np.split(array(rows), np.cumsum(LENGTHS)[:-1])
-
-
-def lstm(module, x, layer=0, direction=0):
-    """The fusion paper's eq. 1, with c(t) in the output gate. A plain LSTM has zero peepholes."""
-    *weights, peephole = module.weights(layer, direction)
-    w_x, w_h, b_x, b_h = map(array, weights)
-    h = c = np.zeros(w_h.shape[1])
-    w_ci, w_cf, w_co = np.zeros((3, len(h))) if peephole is None else array(peephole)
-    states = []
-    for x_t in x:
-        a_i, a_f, a_c, a_o = np.split(w_x @ x_t + w_h @ h + b_x + b_h, 4)
-        i, f = sigmoid(a_i + w_ci * c), sigmoid(a_f + w_cf * c)
-        c = f * c + i * np.tanh(a_c)
-        h = sigmoid(a_o + w_co * c) * np.tanh(c)
-        states.append(h)
-    return np.array(states)
-
-
 def gru(module, x):
     w_x, w_h, b_x, b_h = map(array, module.weights(0, 0)[:4])
     h, states = np.zeros(w_h.shape[1]), []
@@ -64,10 +39,6 @@ def gru(module, x):
         h = (1 - z) * np.tanh(x_n + r * h_n) + z * h
         states.append(h)
     return np.array(states)
-
-
-def affine(layer, x):
-    return x @ array(layer.weight).T + array(layer.bias)
 
 
 @pytest.mark.parametrize("modality_gate", [True, False])

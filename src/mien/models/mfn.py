@@ -40,7 +40,9 @@ class MemoryFusion(Network[M]):
         super().__init__(problem, settings)
         sizes, u = list(map(settings.size_of, problem.widths)), settings.memory_size
         dropout = settings.dropout
-        self.lstms = nn.ModuleList(map(LSTM, problem.widths.values(), sizes))
+        self.lstms: Sequence[LSTM] = nn.ModuleList(  # type: ignore[assignment]
+            map(LSTM, problem.widths.values(), sizes)
+        )
         self.proposal = mlp([width, settings.proposal_size, u], dropout)
         self.memory = GatedMemory(width, u, settings.retain_size, settings.update_size, dropout)
         self.head = mlp_head(problem, [sum(sizes) + u, settings.head_size], dropout)
@@ -51,7 +53,7 @@ class MemoryFusion(Network[M]):
 
     def forward(self, batch: Batch) -> Output:
         steps = batch.steps
-        runs = run_together(list(self.lstms), list(batch.inputs.values()), steps)
+        runs = run_together(self.lstms, list(batch.inputs.values()), steps)
         c_hat = self.fuse(runs, steps)  # (N, width)
         u_hat = self.proposal(c_hat).tanh()  # (N, memory)
         u = self.memory(c_hat, u_hat, steps)  # (B, memory)

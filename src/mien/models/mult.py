@@ -55,7 +55,7 @@ class Block(nn.Module):
 
     def __init__(self, count: int, d: int, settings: MulTSettings) -> None:
         super().__init__()
-        self.heads, self.attention_dropout = settings.heads, settings.attention_dropout
+        self.heads, self.attention_dropout = settings.heads, Dropout(settings.attention_dropout)
         inner = -(-d // self.heads) * self.heads  # so that any d suits any number of heads
         self.norm = StackedNorm(count, d)
         self.query = StackedLinear(count, d, inner)
@@ -75,20 +75,22 @@ class Block(nn.Module):
         normed = self.norm(x)
         k, v = self.key_value(normed if source is None else self.norm(source)).chunk(2, -1)
         x = x + self.dropout(self.merge(self._attend(self.query(normed), k, v, steps)))
-        change: Tensor = self.dropout(self.feed_forward(x))
-        return x + change
+        return torch.add(x, self.dropout(self.feed_forward(x)))
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, steps: Ragged) -> Tensor:
         def by_head(rows: Tensor) -> Tensor:  # (S, N, d) to (B, S·heads, T, d / heads)
             split = rows.unflatten(2, (self.heads, -1)).transpose(0, 1).flatten(1, 2)
             return steps.pad(split).transpose(1, 2)
 
-        dropout = self.attention_dropout if self.training else 0.0
-        y = scaled_dot_product_attention(
-            by_head(q), by_head(k), by_head(v), steps.mask[:, None, None], dropout
-        )
+        q, k, v = map(by_head, (q, k, v))
+        padding = steps.mask[:, None, None].to(q.dtype).log()  # (B, 1, 1, T): 0 or −∞
+        if self.training and self.attention_dropout.p:  # torch's fused kernel has none on a CPU
+            scores = (q * q.shape[-1] ** -0.5 @ k.mT).add_(padding)
+            y = self.attention_dropout(scores.softmax(-1)) @ v
+        else:
+            y = scaled_dot_product_attention(q, k, v, padding)
         rows = steps.unpad(y.transpose(1, 2))  # (N, S·heads, d / heads)
-        return rows.unflatten(1, (-1, self.heads)).flatten(2).transpose(0, 1)
+        return torch.unflatten(rows, 1, (-1, self.heads)).flatten(2).transpose(0, 1)
 
 
 class Transformers(nn.Module):

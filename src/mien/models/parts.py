@@ -77,8 +77,7 @@ class TemporalConvolution(nn.Module):
             self.taps.weight /= kernel_size**0.5
 
     def forward(self, x: Tensor, steps: Ragged) -> Tensor:
-        y: Tensor
-        y, *later = self.taps(x).split(self.out_features, -1)
+        y, *later = torch.split(self.taps(x), self.out_features, -1)
         for tap in later:
             y = steps.previous(y) + tap
         return y

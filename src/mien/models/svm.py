@@ -28,7 +28,7 @@ _SLOPES = (1.0, *(1.1**power for power in range(-30, 36)))
 class SVMSettings(Settings):
     cost: PositiveFloat | None = None
     """C. By default, for each target, the one of `COSTS` that validates best."""
-    max_clips: int = Field(8000, ge=2)
+    max_clips: int = Field(8000, ge=2, le=32_000)
     """Of more training clips, a random sample this large is used: memory grows with its square."""
 
 

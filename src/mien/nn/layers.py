@@ -25,7 +25,7 @@ class Linear(nn.Linear):
             and x.shape[1:] == (self.in_features,)
             and x.numel() * self.out_features >= _FEWEST_MULTIPLY_ADDS
         ):
-            return cast(Tensor, _Linear.apply(x, self.weight, self.bias))
+            return cast(Tensor, _Linear.apply(x, self.weight, self.bias))  # type: ignore[no-untyped-call]
         return super().forward(x)
 
 
@@ -34,7 +34,8 @@ class Dropout(nn.Dropout):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training and 0 < self.p < 1 and compiled(x) and x.numel() >= _FEWEST_ELEMENTS:
-            return cast(Tensor, _Dropout.apply(x, self.p, int(torch.randint(2**62, ()))))
+            seed = int(torch.randint(2**62, ()))
+            return cast(Tensor, _Dropout.apply(x, self.p, seed))  # type: ignore[no-untyped-call]
         return super().forward(x)
 
 
@@ -73,4 +74,4 @@ class _Dropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        return _Dropout.apply(gradient, *ctx.mask), None, None
+        return _Dropout.apply(gradient, *ctx.mask), None, None  # type: ignore[no-untyped-call]

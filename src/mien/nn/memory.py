@@ -35,7 +35,7 @@ class GatedMemory(nn.Module):
             ragged.check(drive)
             ragged.check(proposal)
             weights = self.from_memory.weight, *self.retain.parameters(), *self.update.parameters()
-            return cast(Tensor, _Remember.apply(ragged, drive, keep, proposal, *weights))
+            return cast(Tensor, _Remember.apply(ragged, drive, keep, proposal, *weights))  # type: ignore[no-untyped-call]
         rows = torch.cat([drive, keep, proposal], -1)
         return fold(self._step, rows, [self.from_memory.in_features], ragged)[0]
 
