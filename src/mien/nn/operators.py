@@ -32,7 +32,10 @@ def scan(sweeps: Sequence[Sweep], ragged: Ragged) -> list[Trace]:
     inputs = [tensor for sweep in sweeps for tensor in _flatten(sweep)]
     strides = [-1 if sweep.reverse else 1 for sweep in sweeps]
     lengths = torch.from_numpy(ragged.lengths)
-    outputs = _Sweep.apply(lengths, strides, *inputs)  # type: ignore[no-untyped-call]
+    if torch.is_grad_enabled():
+        outputs = _Sweep.apply(lengths, strides, *inputs)  # type: ignore[no-untyped-call]
+    else:
+        outputs = torch.ops.mien.sweep(inputs, False, lengths, strides)
     return [
         Trace(output, cells, [h, c]) if len(sweep.state) == 2 else Trace(output, None, [h])
         for sweep, (output, cells, h, c, _) in zip(sweeps, _split(outputs, _OUTPUTS), strict=True)
@@ -55,7 +58,7 @@ def _flatten(sweep: Sweep) -> list[Tensor]:
 class _Sweep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, lengths: Tensor, strides: list[int], *inputs: Tensor) -> Any:
-        outputs = torch.ops.mien.sweep(inputs, lengths, strides)
+        outputs = torch.ops.mien.sweep(inputs, True, lengths, strides)
         saved = [
             x for out, cells, *_, gates in _split(outputs, _OUTPUTS) for x in (gates, out, cells)
         ]
@@ -75,12 +78,14 @@ class _Sweep(torch.autograd.Function):
         return None, None, *(x if keep else None for x, keep in zip(found, wanted, strict=True))
 
 
-def _sweep(inputs: list[Tensor], lengths: Tensor, strides: list[int]) -> list[Tensor]:
+def _sweep(
+    inputs: list[Tensor], training: bool, lengths: Tensor, strides: list[int]
+) -> list[Tensor]:
     from mien.nn.kernels import sweep
 
     clips = sweep.Schedule(lengths.numpy())
     jobs = [
-        partial(sweep.forward, sweep.Inputs(*map(as_array, x)), clips, stride)
+        partial(sweep.forward, sweep.Inputs(*map(as_array, x)), training, clips, stride)
         for x, stride in zip(_split(inputs, _INPUTS), strides, strict=True)
     ]
     return _share_out(jobs, inputs)
@@ -118,7 +123,7 @@ def _split(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 _library = torch.library.Library("mien", "FRAGMENT")
-_library.define("sweep(Tensor[] inputs, Tensor lengths, int[] strides) -> Tensor[]")
+_library.define("sweep(Tensor[] inputs, bool training, Tensor lengths, int[] strides) -> Tensor[]")
 _library.define(
     "sweep_backward(Tensor[] inputs, Tensor[] saved, Tensor?[] gradients, bool[] rows_wanted,"
     " Tensor lengths, int[] strides) -> Tensor[]"

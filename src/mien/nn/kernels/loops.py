@@ -54,11 +54,13 @@ def forward(
     for top in range(0, len(h), GROUP):
         for t in range(lengths[top]):
             end = running(lengths, top, t)
-            for b in range(top, end):
-                fetch(gates[firsts[b] + t * stride])
             multiply_packed(h[top:end], panels, bias, recurrent[: end - top])
             for b in range(top, end):
                 row, term = firsts[b] + t * stride, recurrent[b - top]
+                if t + 1 < lengths[b]:  # too many clips are under way for the CPU to foresee this
+                    fetch(gates[row + stride])
+                    fetch(output[row + stride])
+                    fetch(cells[row + stride])
                 if gates.shape[1] == 4 * h.shape[1]:
                     lstm(gates[row], term, peephole, h[b], c[b], output[row], cells[row])
                 else:
@@ -110,5 +112,7 @@ def backward(
                 _add(d, d_bias[b])
                 if t:
                     fetch(gates[row - stride])
+                    fetch(d_gates[row - stride])
+                    fetch(d_output[row - stride])
             d_recurrent = d_step[: end - top, -gates.shape[1] :]
             multiply_packed(d_recurrent, panels, d_h[top:end], d_h[top:end])

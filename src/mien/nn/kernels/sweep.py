@@ -49,8 +49,8 @@ class Schedule:
         return [[a[i:j] for a in arrays] for i, j in pairwise(cuts.tolist()) if i < j]
 
 
-def forward(x: Inputs, clips: Schedule, stride: int, workers: int) -> list[Matrix]:
-    """The output and cells at each row, the final h and c, and the gates for `backward`."""
+def forward(x: Inputs, training: bool, clips: Schedule, stride: int, workers: int) -> list[Matrix]:
+    """The output and cells at each row, the final h and c, and in training the gates."""
     steps, (width, size) = len(x.rows), x.hidden_weight.shape
     gates, output, cells = empty(steps, width), empty(steps, size), empty(steps, size)
     h, c = x.h.take(clips.order, 0), x.c.take(clips.order, 0)
@@ -76,7 +76,8 @@ def forward(x: Inputs, clips: Schedule, stride: int, workers: int) -> list[Matri
         project(slice(None), workers)
         count = threads.worthwhile(steps * width * size, workers)
         threads.run([recur(share) for share in clips.split(count, stride, h, c)])
-    return [output, cells, h.take(clips.rank, 0), c.take(clips.rank, 0), gates]
+    kept = gates if training else empty(0, 0)  # the next sweep can then reuse cached memory
+    return [output, cells, h.take(clips.rank, 0), c.take(clips.rank, 0), kept]
 
 
 def backward(
