@@ -2,15 +2,14 @@
 
 import os
 import signal
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 from distributed import Client
-from jobs.clusters import eventually
 from toy import quick, toy_corpus
 
 import mien
+from mien.evaluation import runner
 
 CALLS = {
     "compare": partial(mien.compare, models=["hgmn", "caf"], seeds=4, settings=quick("hgmn")),
@@ -24,18 +23,24 @@ def written(name, folder):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(name, cluster, tmp_path):
-    corpus, here, there = toy_corpus(), tmp_path / "here", tmp_path / "there"
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(
+    name, cluster, tmp_path, monkeypatch
+):
+    corpus, here, there, killed = toy_corpus(), tmp_path / "here", tmp_path / "there", []
     CALLS[name](corpus, output=here, jobs=1)
-    with Client(cluster, set_as_default=False) as client, ThreadPoolExecutor() as pool:
+
+    def kill_the_busiest_once(_progress):
+        if not killed:
+            held = client.processing()
+            killed.append(workers[max(held, key=lambda worker: len(held[worker]))])
+            os.kill(killed[0], signal.SIGKILL)
+
+    with Client(cluster, set_as_default=False) as client:
         client.wait_for_workers(2)
         workers = client.run(os.getpid)
-        spread = pool.submit(CALLS[name], corpus, output=there, cluster=cluster)
-        assert eventually(lambda: any(there.glob("runs/*.npz")))
-        held = client.processing()
-        os.kill(workers[max(held, key=lambda worker: len(held[worker]))], signal.SIGKILL)
-        assert not spread.done()
-        spread.result()
+        monkeypatch.setattr(runner, "_say", kill_the_busiest_once)
+        CALLS[name](corpus, output=there, cluster=cluster)
+    assert killed
     assert written(name, there) == written(name, here)
 
 

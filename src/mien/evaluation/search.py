@@ -11,8 +11,10 @@ from mien.corpus import Task
 from mien.evaluation.entries import Entry
 from mien.models.registry import find_model
 
-# The protocol, the budget, and what training chooses by itself.
-_NEVER = re.compile(r"scaling|pool|delay|smoothing|.*epochs|patience|decay|window|members|heads")
+# The protocol, the budget, what training chooses by itself, and what must divide a size.
+_NEVER = re.compile(
+    r"scaling|pool|delay|smoothing|.*epochs|patience|decay|window|members|heads|max_.*"
+)
 _ONLY_FOR = {"loss": "regression", "label_smoothing": "classes"}
 
 
@@ -35,6 +37,8 @@ def _around(value: Any, annotation: Any) -> BaseDistribution | None:
     if type(value) is int:
         sizes = [size for size in (value // 2, value, value * 2) if _allows(annotation, size)]
         return CategoricalDistribution(sorted(set(sizes)))
+    if value is None and _allows(annotation, 0.5):  # A number that the model may choose itself.
+        return CategoricalDistribution([None, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0])
     if type(value) is not float:
         return None
     if not _allows(annotation, 2.0):  # A share, such as a dropout rate.

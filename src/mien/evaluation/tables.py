@@ -10,7 +10,7 @@ import pandas as pd
 from mien.evaluation.published import publication
 from mien.evaluation.results import Comparison, Score, Summary
 
-_METRICS_A_TABLE = 5
+_METRICS_A_TABLE = 4
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # After \\ they are its arguments.
@@ -68,9 +68,11 @@ def notes(comparison: Comparison) -> list[str]:
         "folds": f", pooled over {count} folds",
         "dev-splits": f", averaged over {count} splits of the development speakers",
     }[comparison.protocol]
+    seeds = len(comparison.seeds)
+    spread = f"the mean ± the sample standard deviation over {seeds} seeds"
     lines = [
         f"Scores on {data.clips} {comparison.split} clips of {data.speakers} speakers{how}:"
-        f" the mean ± the sample standard deviation over {len(comparison.seeds)} seeds.",
+        f" {spread if seeds > 1 else 'one seed'}.",
         "The interval resamples speakers. p (Holm) is from a paired test against the best model.",
     ]
     if comparison.protocol == "dev-splits":
