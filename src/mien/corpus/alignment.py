@@ -122,7 +122,8 @@ def _grid(record: Record, step: Step, start: float, end: float) -> Seconds:
         return clocks.covering(start, end, step)
     if step == "word" and record.words:
         return clocks.of_words(record.words, start, end)
-    if step == "word" and ticking and not any(s.layout.lexical for s in record.streams.values()):
+    has_text = any(stream.layout.lexical and len(stream) for stream in record.streams.values())
+    if step == "word" and ticking and not has_text:
         return clocks.covering(start, end, _SPEAKING_RATE)
     return clocks.evenly(_own_rows(record), start, end)
 

@@ -82,5 +82,7 @@ def _check_ids(source: Source) -> None:
 
 
 def _count_missing(stream: Stream) -> int:
-    bad = ~np.isfinite(stream.values)
-    return int(np.count_nonzero(bad if stream.present is None else bad[stream.present]))
+    finite = np.isfinite(stream.values)
+    if stream.present is not None and not stream.present.all():
+        finite = finite[stream.present]
+    return finite.size - int(np.count_nonzero(finite))

@@ -20,6 +20,7 @@ from mien.corpus.task import Task
 from mien.errors import MienError
 
 _ABSENT_BLOCK = 4096
+_BUFFER = 1 << 18
 
 
 class Writer(ExitStack):
@@ -53,7 +54,8 @@ class Writer(ExitStack):
             self._append("labels", unlabelled if labels is None else labels)
         self._append("lengths", [steps])
         self._append("times", aligned.grid)
-        words = [(word.text, round(word.start, 6), round(word.end, 6)) for word in aligned.words]
+        times = np.round([[w.start for w in aligned.words], [w.end for w in aligned.words]], 6)
+        words = list(zip((word.text for word in aligned.words), *times.tolist(), strict=True))
         self._write(WORDS_FILE, json.dumps(words).encode() + b"\n")
         self.clips.append(clip)
         self._steps += steps
@@ -113,6 +115,6 @@ class Writer(ExitStack):
 
     def _write(self, name: str, content: bytes) -> None:
         if name not in self._files:
-            self._files[name] = self.enter_context((self.folder / name).open("wb"))
+            self._files[name] = self.enter_context((self.folder / name).open("wb", _BUFFER))
         self._files[name].write(content)
         self._checksums[name] = zlib.crc32(content, self._checksums.get(name, 0))

@@ -3,34 +3,53 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from mien.corpus import clocks
 from mien.corpus.stream import Floats, Layout, Seconds, Stream
+from mien.corpus.task import Kind, Target, Task
 from mien.errors import MienError, unknown
+from mien.formats import covarep, facet, openface, opensmile
+from mien.formats.limits import read_head
 from mien.formats.npy import read_npy
 from mien.formats.tables import Table, column_key, read_table
+from mien.formats.timed_rows import in_time, table_stream
 
 
-def read_features(path: Path, reliability: str | None = None) -> Stream:
-    """A `.npy` array, or a table with an optional `time` column."""
+class Tool(Protocol):
+    """A module for the files of one program, which it knows by how they start."""
+
+    def recognises(self, head: str, /) -> bool: ...
+
+    def read(self, path: Path, /) -> Stream: ...
+
+
+TOOLS: tuple[Tool, ...] = (covarep, opensmile, openface, facet)
+
+
+def read_features(path: Path) -> Stream:
+    """A `.npy` array, the output of one of `TOOLS`, or a table with an optional `time` column."""
     if path.suffix.lower() == ".npy":
-        return array_stream(read_npy(path), reliability, path)
+        return array_stream(read_npy(path))
+    head = read_head(path)
+    for tool in TOOLS:
+        if tool.recognises(head):
+            return tool.read(path)
     table = read_table(path, keys={"time"}, numeric=True)
     names = [name for name in table.columns if column_key(name) != "time"]
-    order, clock = _clock(table) if "time" in table else (slice(None), None)
-    layout = Layout(columns=tuple(map(column_key, names)))
-    return take_reliability(Stream(layout, table.matrix(names)[order], clock), reliability, path)
+    return table_stream(table, names, table.seconds("time") if "time" in table else None)
 
 
-def array_stream(rows: Floats, reliability: str | None, path: Path) -> Stream:
+def array_stream(rows: Floats) -> Stream:
     """An array's columns are named by their position, from 0."""
-    return take_reliability(Stream(Layout.numbered(rows.shape[1]), rows), reliability, path)
+    return Stream(Layout.numbered(rows.shape[1]), rows)
 
 
 def take_reliability(stream: Stream, column: str | None, path: Path) -> Stream:
     """Move `column` out of the features, to be their reliability."""
+    if column and column_key(column) == "confidence" and stream.reliability is not None:
+        column = None  # OpenFace's reader has moved it already.
     names = stream.layout.columns
     if column is not None and column_key(column) not in names:
         raise MienError(f"{path}: {unknown('column', column, names)}")
@@ -45,10 +64,17 @@ def take_reliability(stream: Stream, column: str | None, path: Path) -> Stream:
     return features.trusted(trust, f"Column {column!r} of {path}")
 
 
+def frame_task(targets: Sequence[str], kind: Kind | None) -> Task:
+    if kind not in (None, "regression"):
+        raise MienError("Ratings over time can only be regressed; leave --task out.")
+    named = tuple(Target(name=name) for name in targets)
+    return Task(kind="regression", targets=named, resolution="frame")
+
+
 def read_ratings(path: Path, targets: Sequence[str]) -> Stream:
     """A table of `time` and ratings, with several raters of one target averaged."""
     table = read_table(path, keys={"time"}, numeric=True)
-    order, clock = _clock(table)
+    order, clock = in_time(table, table.seconds("time"))
     curves = np.column_stack([mean_rating(table, target) for target in targets])
     return Stream(Layout(columns=tuple(targets)), curves[order].astype(np.float32), clock)
 
@@ -70,18 +96,3 @@ def mean_rating(table: Table, target: str) -> Seconds:
     columns = rater_columns(table, target) or [table.header(target)]
     ratings = np.ma.masked_invalid([table.numbers(column) for column in columns])
     return np.asarray(ratings.mean(axis=0).filled(np.nan))
-
-
-def _clock(table: Table) -> tuple[slice | np.ndarray, Seconds | None]:
-    """The order that sorts the rows by time, and their intervals. One row has no clock."""
-    times = table.seconds("time")
-    if not np.isfinite(times).all():
-        raise table.fault(int(np.isfinite(times).argmin()), "it has no time; fill it in.")
-    if len(times) < 2:
-        return slice(None), None
-    order = np.argsort(times, kind="stable")
-    repeated = np.flatnonzero(np.diff(times[order]) == 0)
-    if len(repeated):
-        position = int(order[repeated[0] + 1])
-        raise table.fault(position, f"time {times[position]:g} is there twice; keep one row.")
-    return order, clocks.from_times(times[order])

@@ -12,11 +12,21 @@ MAX_ARRAY_BYTES = 16 << 30
 """One array that is read whole. The largest published one, MOSEI's unaligned audio, is 5 GB."""
 MAX_EXPANSION = 1_000
 """How many times its size on disk a compressed file may hold, once that is above 256 MB."""
+_ALWAYS_ALLOWED = 256 << 20
+_HEAD_BYTES = 1 << 14
 
 
 def check_file(path: Path) -> None:
     if not path.is_file():
         raise MienError(f"There is no file {path}; check the path.")
+
+
+def read_head(path: Path) -> str:
+    """The start of a file, to know its format by: its ASCII reads the same in any encoding."""
+    check_file(path)
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES).replace(b"\0", b"")
+    return head.decode("latin1").lstrip("\xef\xbb\xbf\xff\xfe")
 
 
 def check_array(path: Path, shape: Sequence[int], item_size: int) -> None:
@@ -32,7 +42,9 @@ def check_archive(path: Path) -> None:
 
 
 def _check_claim(path: Path, claimed: int, most: float) -> None:
-    limit = min(most, max(256 << 20, MAX_EXPANSION * path.stat().st_size))
+    if claimed <= _ALWAYS_ALLOWED:
+        return
+    limit = min(most, max(_ALWAYS_ALLOWED, MAX_EXPANSION * path.stat().st_size))
     if claimed > limit:
         raise MienError(
             f"{path} claims {claimed / 1e9:.1f} GB of data, past the limit of {limit / 1e9:.1f} GB"

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from mien.corpus.source import Source
 from mien.errors import MienError
-from mien.formats import crema_d, mfn, ravdess, user_table
+from mien.formats import avec, crema_d, csd, mfn, moud, pickles, ravdess, user_table
 from mien.formats.request import Request
 
 
@@ -18,6 +18,10 @@ class Reader(Protocol):
 # The first that recognises a path reads it.
 READERS: tuple[Reader, ...] = (
     mfn,
+    csd,
+    avec,
+    pickles,
+    moud,
     ravdess,
     crema_d,
     user_table,

@@ -1,8 +1,9 @@
 """The user's table: one row per clip or recording."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,24 @@ from mien.corpus.clip import Clip
 from mien.corpus.labels import Column, encode
 from mien.corpus.source import Record, Source
 from mien.corpus.splits import parse_split
-from mien.corpus.stream import Floats, Stream
-from mien.corpus.task import Kind, Target, Task
+from mien.corpus.stream import Floats, Stream, Word
+from mien.corpus.task import Kind, Task
 from mien.errors import MienError
+from mien.formats import opensmile
 from mien.formats.feature_files import (
     array_stream,
+    frame_task,
     mean_rating,
     rater_columns,
     read_features,
     read_ratings,
+    take_reliability,
 )
+from mien.formats.limits import read_head
 from mien.formats.npy import Archive
 from mien.formats.request import Request
-from mien.formats.tables import Table, read_table
+from mien.formats.tables import Table, column_key, read_table
+from mien.formats.textgrid import is_textgrid, read_textgrid
 
 logger = logging.getLogger(__name__)
 
@@ -42,31 +48,39 @@ def read(path: Path, request: Request) -> Source:
         _check_classes_are_trained(table, clips, task, labels)
     on_frames = task is not None and task.resolution == "frame"
     annotations = _paths(table, "annotations") if on_frames else [None] * len(clips)
-    files = {name: _paths(table, name) for name, file in request.features.items() if file is None}
-    archives = {name: _archive(Path(f), clips) for name, f in request.features.items() if f}
+    grids = _textgrid_column(table)
+    clips, words = _with_words(clips, _paths(table, grids)) if grids else (clips, {})
+    wanted = {n: f for n, f in request.features.items() if f or column_key(n) != grids}
+    files = {name: _paths(table, name) for name, file in wanted.items() if file is None}
+    archives = {name: _archive(Path(file), clips) for name, file in wanted.items() if file}
 
     def features(name: str, row: int) -> Stream | None:
-        clip, trust = clips[row], request.reliability.get(name)
-        if name in archives and clip.id in archives[name]:
-            stream = array_stream(archives[name][clip.id], trust, archives[name].path)
+        clip = clips[row]
+        if name in archives and (stream := archives[name](clip.id)) is not None:
+            path = Path(str(wanted[name]))
         elif name in files and (file := files[name][row]):
-            stream = read_features(file, trust)
+            path, stream = file, read_features(file)
         else:
             return None
-        if name not in request.rates or stream.intervals is not None or len(stream) < 2:
+        stream = take_reliability(stream, request.reliability.get(name), path)
+        # COVAREP's clock is only assumed, so a given rate replaces it.
+        has_clock = stream.intervals is not None and path.suffix.lower() != ".mat"
+        if name not in request.rates or has_clock or len(stream) < 2:
             return stream
         clock = clocks.at_rate(len(stream), request.rates[name], clip.start or 0.0)
         return replace(stream, intervals=clock)
 
     def records() -> Iterator[Record]:
         for row, rated in enumerate(annotations):
-            streams = {name: features(name, row) for name in request.features}
+            streams = {name: features(name, row) for name in wanted}
             yield Record(
                 {name: stream for name, stream in streams.items() if stream is not None},
+                words.get(row),
                 ratings=read_ratings(rated, request.targets) if rated else None,
             )
 
-    return Source(clips, records, task, labels)
+    word_steps = bool(words) and not on_frames and "media" not in table
+    return Source(clips, records, task, labels, word_steps=word_steps)
 
 
 def _clips(table: Table) -> list[Clip]:
@@ -141,14 +155,39 @@ def _paths(table: Table, column: str, *, check: bool = True) -> list[Path | None
     return paths
 
 
-def _archive(path: Path, clips: Sequence[Clip]) -> Archive:
-    archive = Archive(path)
+def _textgrid_column(table: Table) -> str | None:
+    """Word times come from whichever column names TextGrids."""
+    for column in map(column_key, table.columns):
+        if column != "annotations" and is_textgrid(next(filter(None, table.text(column)), "")):
+            return column
+    return None
+
+
+def _with_words(
+    clips: Sequence[Clip], grids: Sequence[Path | None]
+) -> tuple[list[Clip], dict[int, list[Word]]]:
+    """The clips with what their TextGrids say as their transcripts, and the words by row."""
+    clips, words, read = list(clips), {}, lru_cache(1)(read_textgrid)
+    for row, (clip, path) in enumerate(zip(clips, grids, strict=True)):
+        if path:
+            stretch = clip.start or 0.0, np.inf if clip.end is None else clip.end
+            words[row] = read(path).within(*stretch)
+            clips[row] = replace(clip, transcript=read(path).transcript(*stretch))
+    return clips, words
+
+
+def _archive(path: Path, clips: Sequence[Clip]) -> Callable[[str], Stream | None]:
+    """Looks an id up in an `.npz` archive, or among the recordings of one openSMILE file."""
+    is_smile = opensmile.recognises(read_head(path))
+    archive = opensmile.read_instances(path) if is_smile else Archive(path)
     lacking = [clip.id for clip in clips if clip.id not in archive]
     if lacking and len(lacking) == len(clips):
         raise MienError(f"{path} has no array for any id, such as {lacking[0]!r}; key it by id.")
     if lacking:
         logger.warning("%s has no array for %d clips, such as %r.", path, len(lacking), lacking[0])
-    return archive
+    if isinstance(archive, Archive):
+        return lambda id_: array_stream(archive[id_]) if id_ in archive else None
+    return archive.get
 
 
 def _labels(table: Table, request: Request) -> tuple[Task | None, Floats | None]:
@@ -159,10 +198,7 @@ def _labels(table: Table, request: Request) -> tuple[Task | None, Floats | None]
         return encode(
             {name: _column(table, name, request.kind) for name in request.targets}, request.kind
         )
-    if request.kind not in (None, "regression"):
-        raise MienError("Ratings over time can only be regressed; leave --task out.")
-    targets = tuple(Target(name=name) for name in request.targets)
-    return Task(kind="regression", targets=targets, resolution="frame"), None
+    return frame_task(request.targets, request.kind), None
 
 
 def _column(table: Table, target: str, kind: Kind | None) -> Column:
