@@ -1,6 +1,6 @@
 """`mien prepare` on simulated `.csd` files of MOSEI's size, against reading them with h5py.
 
-python benchmarks/csd.py FOLDER [--videos 3200] [--gzip]
+python benchmarks/csd.py FOLDER [--videos 3200]
 
 The files are written to FOLDER unless they are there, and take 9 GB at full size.
 """
@@ -47,7 +47,7 @@ def simulate_video(segments, rng):
     return video
 
 
-def simulate(folder, videos, compression):
+def simulate(folder, videos):
     rng, files = np.random.default_rng(0), {}
     folder.mkdir(parents=True, exist_ok=True)
     counts = np.diff(np.round(np.arange(videos + 1) * SEGMENTS_PER_VIDEO).astype(int))
@@ -59,8 +59,7 @@ def simulate(folder, videos, compression):
                         h5py.File(folder / f"CMU_MOSEI_{name}.csd", "w")
                     )
                 entry = files[name].create_group(f"{name}/data/video{number}")
-                entry.create_dataset("features", data=rows, compression=compression)
-                entry.create_dataset("intervals", data=intervals, compression=compression)
+                entry["features"], entry["intervals"] = rows, intervals
 
 
 def read(folder):
@@ -90,10 +89,9 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("--videos", type=int, default=3_200)
-    parser.add_argument("--gzip", action="store_true", help="Compress the arrays, as the SDK can.")
     options = parser.parse_args()
     if not any(options.folder.glob("*.csd")):
-        simulate(options.folder, options.videos, "gzip" if options.gzip else None)
+        simulate(options.folder, options.videos)
     size = sum(path.stat().st_size for path in options.folder.glob("*.csd"))
     print(f"{size / 1e9:.1f} GB of simulated files\n{'':10}{'seconds':>8}{'peak MB':>9}")
     # Each job has a new process. The first reading leaves the files in the system's cache.
