@@ -20,7 +20,8 @@ from mien.nn.kernels.products import multiply
 
 
 @pytest.fixture(autouse=True)
-def _restore_threads():
+def _share_out_even_small_work(monkeypatch):
+    monkeypatch.setattr(threads, "_MULTIPLY_ADDS", 100_000)
     count = torch.get_num_threads()
     yield
     torch.set_num_threads(count)
@@ -95,7 +96,7 @@ import sys, torch
 from mien.nn import LSTM
 assert "numba" not in sys.modules
 torch.set_num_threads(2)
-layer, x = LSTM(90, 70, bidirectional=True), torch.randn(20, 30, 90)
+layer, x = LSTM(90, 70, bidirectional=True), torch.randn(20, 50, 90)
 output, _ = layer(x)
 output.sum().backward()
 assert "torch._dynamo" not in sys.modules

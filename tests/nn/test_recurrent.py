@@ -170,7 +170,8 @@ def test_a_seed_gives_torchs_initial_weights():
 @every_cell
 def test_carried_state_and_streaming_equal_one_pass(cell):
     layer, x = cell(6, 21, 2), torch.randn(1, 20, 6)
-    whole, _ = layer(x)
+    with torch.no_grad():
+        whole, _ = layer(x)
     live, state, carried, streamed = layer.live(), None, [], []
     for chunk in x.split([1, 1, 7, 7, 1, 3], dim=1):
         output, state = layer(chunk, state)

@@ -15,7 +15,7 @@ import torch
 Result = TypeVar("Result")
 
 # What repays handing work to another thread, whose cache does not hold the data.
-_MULTIPLY_ADDS = 2_000_000
+_MULTIPLY_ADDS = 16_000_000
 _FLOATS = 500_000
 
 # From torch's stable C interface, in torch/csrc/stable/c/shim.h.

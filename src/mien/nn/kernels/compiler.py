@@ -1,5 +1,6 @@
 """How kernels are compiled and cached, and the arrays that they take."""
 
+import ctypes
 import zlib
 from pathlib import Path
 from typing import Annotated, cast, get_args
@@ -49,7 +50,8 @@ def empty(rows: int, columns: int) -> Matrix:
     numpy asks for huge pages where torch does not, which spares large batches most page faults.
     """
     memory = np.empty(rows * columns + 16, np.float32)
-    return np.ndarray((rows, columns), np.float32, memory, -memory.ctypes.data % 64)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # quicker than `memory.ctypes`
+    return np.ndarray((rows, columns), np.float32, memory, -address % 64)
 
 
 def repeated(row: Row, count: int) -> Matrix:
