@@ -50,3 +50,17 @@ def write_recording(
         for stream in container.streams:
             container.mux(stream.encode())
     return path
+
+
+def write_study(folder, clips=6):
+    """A table of hummed clips, high or low, with transcripts and a file of word vectors."""
+    rows = ["media,speaker,transcript,pitch"]
+    for index in range(clips):
+        high = index % 2
+        sound = tone(1 + index / 10, hertz=120 + 150 * high + index)
+        write_recording(folder / f"clip{index}.wav", [(0, sound)], codecs=["pcm_s16le"])
+        words, pitch = ("So high!", "high") if high else ("so low", "low")
+        rows.append(f"clip{index}.wav,person{index // 2},{words},{pitch}")
+    (folder / "vectors.txt").write_text("so 1 1\nhigh 2 0\nlow 0 2\n")
+    (folder / "clips.csv").write_text("\n".join(rows) + "\n")
+    return folder / "clips.csv"

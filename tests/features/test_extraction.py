@@ -20,10 +20,7 @@ VOICE = Recipe(voice="covarep")
 ALL = Recipe(voice="covarep", face="geometry", whisper=DEFAULT_WHISPER)
 HERE = Resources(jobs=1)
 
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("mien.features.cache.cache_folder", lambda _: tmp_path / "cache")
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ def extract(
     voice: media.Voice = None,
     face: media.Face = None,
     skip_broken: media.SkipBroken = False,
-    jobs: media.Jobs = None,
-    cluster: media.Cluster = None,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     face_models: media.FaceModels = None,
 ) -> None:
     """Write the words, voice and face of recordings as tables."""

@@ -32,10 +32,6 @@ Landmarks = Annotated[
 SkipBroken = Annotated[
     bool, Option("--skip-broken", help="Leave out recordings that cannot be read.")
 ]
-Jobs = Annotated[
-    int | None, Option(metavar="N", min=1, help="How many processes. By default, one per core.")
-]
-Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 FaceModels = Annotated[
     Path | None, Option(metavar="DIR", help="Take the face models from here; fetch nothing.")
 ]

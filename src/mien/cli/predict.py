@@ -22,8 +22,8 @@ def predict(
     word_vectors: media.WordVectors = None,
     landmarks: media.Landmarks = None,
     skip_broken: media.SkipBroken = False,
-    jobs: media.Jobs = None,
-    cluster: media.Cluster = None,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     face_models: media.FaceModels = None,
     device: options.Device = "cpu",
 ) -> None:

@@ -39,8 +39,8 @@ def prepare(
         bool, Option("--distinct-speakers", help="Each row is another person.")
     ] = False,
     skip_broken: media.SkipBroken = False,
-    jobs: media.Jobs = None,
-    cluster: media.Cluster = None,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     face_models: media.FaceModels = None,
 ) -> None:
     """Read, extract, align and split a source, and store it as a corpus."""

@@ -69,12 +69,12 @@ def _digest(path: str) -> str | BrokenRecordingError:
 def _spread(
     fill: Callable[[Entry], None], entries: Sequence[Entry], resources: Resources
 ) -> Generator[tuple[int, Exception | None], None, None]:
-    """By default, cores that are left over by few clips become threads."""
+    """Cores that are left over go to Whisper. The other extractors gain nothing from threads."""
     jobs, threads = resources.jobs, 1
-    if entries and jobs is None and resources.cluster is None:
-        transcribes = any(entry.recipe.whisper and not entry.clip.transcript for entry in entries)
+    transcribes = any(entry.recipe.whisper and not entry.clip.transcript for entry in entries)
+    if transcribes and jobs is None and resources.cluster is None:
         cores = count_workers(None)
-        jobs = min(cores, len(entries), _MOST_TRANSCRIBERS if transcribes else cores)
+        jobs = min(cores, len(entries), _MOST_TRANSCRIBERS)
         threads = cores // jobs
     return map_jobs(fill, entries, jobs=jobs, threads=threads, cluster=resources.cluster)
 

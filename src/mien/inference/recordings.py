@@ -12,10 +12,11 @@ from mien.corpus import Corpus
 from mien.corpus.building import build
 from mien.corpus.clip import Clip
 from mien.corpus.source import Record, Source
+from mien.corpus.splits import parse_split
 from mien.corpus.store import CorpusManifest
 from mien.corpus.stream import Stream
 from mien.errors import MienError, unknown
-from mien.features.broken import BrokenRecordingError, report
+from mien.features.broken import BrokenRecordingError
 from mien.features.extraction import Resources
 from mien.features.recipe import Recipe
 from mien.features.text import DEFAULT_WHISPER
@@ -25,7 +26,7 @@ from mien.formats.request import Request
 from mien.inference.card import Card
 from mien.inference.recipes import recipe_for
 from mien.ingest.assembly import Features, follow
-from mien.ingest.media import with_media
+from mien.ingest.media import Extracted, some_clips, with_media
 from mien.ingest.recordings import (
     Paths,
     as_paths,
@@ -67,11 +68,13 @@ class Material:
         """Where recordings were cut, each row says which stretch it stands for."""
         if not self.cut:
             return predictions
-        clips, times = self.corpus.clips, self.corpus.store.times
-        ends = times[self.corpus.starts + self.corpus.lengths - 1, 1]
-        stretches = clips[["id", "start", "end"]].astype({"start": float, "end": float})
-        stretches = stretches.fillna({"start": 0.0, "end": pd.Series(ends.round(3))})
-        return stretches.merge(predictions, on="id")
+        from mien.features.decoding import measure
+
+        stretches = [
+            (id_, 0.0, round(measure(Path(media)), 3)) if pd.isna(end) else (id_, start, end)
+            for id_, media, start, end in self.corpus.clips[["id", "media", "start", "end"]].values
+        ]
+        return pd.DataFrame(stretches, columns=["id", "start", "end"]).merge(predictions, on="id")
 
 
 def read_material(card: Card, inputs: Paths, **options: Unpack[Options]) -> Material:
@@ -80,16 +83,10 @@ def read_material(card: Card, inputs: Paths, **options: Unpack[Options]) -> Mate
         raise unknown("option", name, Options.__annotations__)
     paths = as_paths(inputs)
     if len(paths) == 1 and (paths[0] / CorpusManifest.file_name()).is_file():
-        material = Material(Corpus.open(paths[0]))
-    else:
-        material = _extract(card, paths, options)
-    if split := options.get("split"):
-        return replace(material, corpus=material.corpus.split(split))
-    return material
+        corpus, split = Corpus.open(paths[0]), options.get("split")
+        return Material(corpus.split(split) if split else corpus)
 
-
-def _extract(card: Card, paths: Sequence[Path], options: Options) -> Material:
-    table, speaker = one_table(paths), options.get("speaker")
+    table = one_table(paths)
     clips = [] if table else recording_clips(paths)
     recipe = recipe_for(
         card,
@@ -98,44 +95,63 @@ def _extract(card: Card, paths: Sequence[Path], options: Options) -> Material:
         options.get("word_vectors"),
         options.get("landmarks"),
     )
+    source = _table_source(table, recipe) if table else _recording_source(clips, card, recipe)
+    source = _in_split(source, options.get("split"), paths[0])
+    named = [replace(c, speaker=c.speaker or options.get("speaker")) for c in source.clips]
     resources = Resources(options.get("jobs"), options.get("cluster"), options.get("face_models"))
-    if table:
-        request = Request((), None, recipe.features, recipe.rates, recipe.reliability)
-        source = read_source(table, request)
-        if recipe.made and not (recipe.features or recipe.landmarks) and not _speaks(source):
-            raise MienError(f"{table} gives the model nothing to go by; add a `media` column.")
-    elif card.problem.task.resolution == "clip" and not recipe.landmarks:
-        limit = max(_LONGEST_UTTERANCE, _BEYOND_TRAINING * recipe.longest_clip)
-        source = bare_source(cut_long(clips, limit))
-    else:
-        source = bare_source(clips)
-    named = [replace(clip, speaker=clip.speaker or speaker) for clip in source.clips]
-    source, faults = _transcribed(replace(source, clips=named), recipe, resources)
-    extracted = follow(recipe, source, resources)
-    faults = [*faults, *extracted.faults]
+    heard = _transcribed(replace(source, clips=named), recipe, resources)
+    extracted = follow(_with_same_grid(recipe, card), heard.source, resources)
+    faults = [*heard.faults, *extracted.faults]
     if not extracted.source.clips:
-        report(faults, skip=False)
+        raise MienError("\n".join(map(str, faults)))
     cut = table is None and any(clip.end is not None for clip in named)
     return Material(_stored(extracted.source, card, recipe), faults, cut)
 
 
-def _speaks(source: Source) -> bool:
-    return any(clip.media or clip.transcript for clip in source.clips)
+def _table_source(table: Path, recipe: Recipe) -> Source:
+    source = read_source(
+        table, Request((), None, recipe.features, recipe.rates, recipe.reliability)
+    )
+    readable = (clip.media or (clip.transcript and "text" in recipe.made) for clip in source.clips)
+    if not (source.clips and (recipe.features or recipe.landmarks or any(readable))):
+        raise MienError(f"{table} gives the model nothing to go by; add rows with `media`.")
+    return source
 
 
-def _transcribed(
-    source: Source, recipe: Recipe, resources: Resources
-) -> tuple[Source, Sequence[BrokenRecordingError]]:
+def _recording_source(clips: Sequence[Clip], card: Card, recipe: Recipe) -> Source:
+    """Tracks describe whole recordings, so those that come with them are not cut."""
+    if card.problem.task.resolution == "clip" and not recipe.landmarks:
+        clips = cut_long(clips, max(_LONGEST_UTTERANCE, _BEYOND_TRAINING * recipe.longest_clip))
+    return bare_source(clips)
+
+
+def _in_split(source: Source, name: str | None, path: Path) -> Source:
+    if name is None:
+        return source
+    wanted = [clip.split == parse_split(name) for clip in source.clips]
+    if not any(wanted):
+        raise MienError(f"{path} marks no clip as {name}; leave --split out, or give the corpus.")
+    return some_clips(source, wanted)
+
+
+def _with_same_grid(recipe: Recipe, card: Card) -> Recipe:
+    """The voice and face that a model left out of its corpus still shaped the corpus's steps."""
+    trained = Recipe.model_validate(card.recipe or {})
+    face = None if recipe.landmarks else recipe.face or trained.face
+    return recipe.changed(voice=trained.voice, face=face)
+
+
+def _transcribed(source: Source, recipe: Recipe, resources: Resources) -> Extracted:
     """A model that was trained on bare transcripts gets the words that are heard, untimed."""
-    if "text" not in recipe.made or recipe.whisper:
-        return source, ()
-    clips = [replace(clip, media=None) if clip.transcript else clip for clip in source.clips]
-    heard = with_media(replace(source, clips=clips), Recipe(whisper=DEFAULT_WHISPER), resources)
+    unheard = any(clip.media and not clip.transcript for clip in source.clips)
+    if "text" not in recipe.made or recipe.whisper or not unheard:
+        return Extracted(source)
+    heard = with_media(source, Recipe(whisper=DEFAULT_WHISPER), resources)
 
     def records() -> Iterator[Record]:
         return (replace(record, words=None) for record in heard.source.records())
 
-    return replace(heard.source, records=records), heard.faults
+    return replace(heard, source=replace(heard.source, records=records))
 
 
 def _stored(source: Source, card: Card, recipe: Recipe) -> Corpus:

@@ -33,11 +33,11 @@ def with_media(source: Source, recipe: Recipe, resources: Resources) -> Extracte
     recorded = [clip for clip in source.clips if clip.media]
     outcomes = dict(zip(recorded, extract_clips(recorded, recipe, resources), strict=True))
     entries = {clip: entry for clip, entry in outcomes.items() if isinstance(entry, Entry)}
-    kept = [clip in entries or not clip.media for clip in source.clips]
+    kept = some_clips(source, [clip in entries or not clip.media for clip in source.clips])
 
     def records() -> Iterator[Record]:
         lacking = defaultdict(list)
-        for clip, record in compress(zip(source.clips, source.records(), strict=True), kept):
+        for clip, record in zip(kept.clips, kept.records(), strict=True):
             made = entries[clip].read() if clip in entries else Record()
             for name in _lacking(made, recipe):
                 lacking[name].append(clip.id)
@@ -45,15 +45,23 @@ def with_media(source: Source, recipe: Recipe, resources: Resources) -> Extracte
             yield replace(record, streams={**record.streams, **made.streams}, words=words)
         for name, ids in lacking.items():
             logger.warning(
-                "%d of %d clips, such as %r, have no %s.", len(ids), sum(kept), ids[0], name
+                "%d of %d clips, such as %r, have no %s.", len(ids), len(kept.clips), ids[0], name
             )
 
-    clips = [_transcribed(clip, entries.get(clip)) for clip in compress(source.clips, kept)]
-    labels = None if source.labels is None else source.labels[kept]
+    clips = [_transcribed(clip, entries.get(clip)) for clip in kept.clips]
     return Extracted(
-        replace(source, clips=clips, labels=labels, records=records),
+        replace(kept, clips=clips, records=records),
         [fault for fault in outcomes.values() if not isinstance(fault, Entry)],
         max((entry.read_duration() for entry in entries.values()), default=0.0),
+    )
+
+
+def some_clips(source: Source, wanted: list[bool]) -> Source:
+    return replace(
+        source,
+        clips=list(compress(source.clips, wanted)),
+        labels=None if source.labels is None else source.labels[wanted],
+        records=lambda: compress(source.records(), wanted),
     )
 
 

@@ -11,10 +11,10 @@ from mien.corpus.labels import encode
 from mien.corpus.source import Record, Source
 from mien.corpus.store import CorpusManifest
 from mien.corpus.task import Kind
-from mien.errors import unknown
+from mien.errors import MienError, unknown
 from mien.features.broken import report
 from mien.features.extraction import Resources
-from mien.features.recipe import Recipe
+from mien.features.recipe import MADE_BY, Recipe
 from mien.files import PathLike, check_replaceable
 from mien.formats.registry import read_source
 from mien.formats.request import Request
@@ -118,7 +118,9 @@ def _with_modalities(source: Source, modalities: Sequence[str]) -> Source:
             kept = {name: record.streams[name] for name in modalities if name in record.streams}
             yield replace(record, streams=kept)
         for name in modalities:
+            if name not in seen and name in MADE_BY:
+                raise MienError(f"No clip has the modality {name!r}; leave it out of --modalities.")
             if name not in seen:
-                raise unknown("modality", name, seen)
+                raise unknown("modality", name, {**seen, **MADE_BY})
 
     return replace(source, records=records)

@@ -29,7 +29,7 @@ Embed = Callable[[Sequence[str]], Stream]
 def with_text(source: Source, recipe: Recipe) -> Source:
     """Add the vectors of each clip's timed words, or else of its transcript's."""
     transcripts = [split_words(clip.transcript or "") for clip in source.clips]
-    if not any(transcripts) and not recipe.whisper:
+    if not any(clip.transcript or clip.media for clip in source.clips):
         raise MienError("The text modality needs words; add a `transcript` or `media` column.")
     if silent := [c.id for c, words in zip(source.clips, transcripts, strict=True) if not words]:
         logger.warning(
