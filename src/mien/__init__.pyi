@@ -4,8 +4,10 @@ from .corpus import Corpus as Corpus
 from .corpus import Task as Task
 from .errors import MienError as MienError
 from .evaluation.comparison import compare as compare
+from .evaluation.tuning import tune as tune
 from .inference.model import Model as Model
 from .inference.model import load as load
 from .inference.training import train as train
 from .ingest import extract as extract
 from .ingest import prepare as prepare
+from .ingest.download import download as download

@@ -38,7 +38,8 @@ def test_frames_are_on_the_recordings_clock_and_start_with_the_training_mean():
     corpus = toy_corpus("frame")
     model = mien.train(corpus, "caf", settings=quick("caf", delay=0.3, smoothing=0))
     first = model.predict(corpus.subset([0]))
-    assert list(first)[:6] == ["id", "time", "a", "b", "a:weight:voice", "a:weight:face"]
+    assert list(first)[:6] == ["id", "time", "a", "b", "a:low", "a:high"]
+    assert list(first)[-2:] == ["b:weight:voice", "b:weight:face"]
     np.testing.assert_allclose(first["time"], np.arange(corpus.lengths[0]) / 10)
     mean = corpus.split("train").labels[:, 0].mean()
     assert np.isclose(first["a"][:4], mean, atol=1e-5).tolist() == [True, True, True, False]

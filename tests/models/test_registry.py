@@ -11,14 +11,19 @@ import torch
 from toy import quick, toy_arrays, toy_corpus
 
 import mien
-from mien.models.network import Network
+from mien.models.network import DirectFit
 from mien.models.registry import MODELS, settings_for
 from mien.training.losses import task_loss
+
+
+def is_neural(name):
+    return not issubclass(MODELS[name], DirectFit)
+
 
 KINDS = {"clip": ["regression", "classes", "multilabel"], "frame": ["frame"]}
 EVERY_TASK = [(name, kind) for name, m in MODELS.items() for r in m.supports for kind in KINDS[r]]
 EVERY_RESOLUTION = [(name, KINDS[r][0]) for name, m in MODELS.items() for r in m.supports]
-NETWORKS = [(name, kind) for name, kind in EVERY_RESOLUTION if issubclass(MODELS[name], Network)]
+NETWORKS = [(name, kind) for name, kind in EVERY_RESOLUTION if is_neural(name)]
 
 
 def fitted(name, corpus, seed=0, **changes):
@@ -122,7 +127,7 @@ def test_a_seed_decides_the_model_and_test_labels_do_not(name, kind):
     pd.testing.assert_frame_equal(
         predictions, fitted(name, scrambled).predict(scrambled), check_exact=True
     )
-    if issubclass(MODELS[name], Network):
+    if is_neural(name):
         assert not predictions.equals(fitted(name, corpus, seed=1).predict(corpus))
 
 
@@ -152,7 +157,7 @@ def test_saved_models_predict_the_same_in_a_new_process(tmp_path):
 def test_shared_settings_and_presets(name):
     fields = MODELS[name].Settings.model_fields
     assert "scaling" in fields
-    if issubclass(MODELS[name], Network):
+    if is_neural(name):
         assert {"epochs", "batch_size", "hidden_size", "patience"} <= set(fields)
     for preset in MODELS[name].presets:
         assert settings_for(name, preset) != settings_for(name)

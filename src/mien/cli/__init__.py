@@ -1,11 +1,24 @@
 """Arguments and printing. Commands import what they need when they run, to start quickly."""
 
+import atexit
+import gc
 import logging
 import sys
 
 import typer
 
-from mien.cli import compare, demo, evaluate, extract, inspect, predict, prepare, train
+from mien.cli import (
+    compare,
+    demo,
+    download,
+    evaluate,
+    extract,
+    inspect,
+    predict,
+    prepare,
+    train,
+    tune,
+)
 from mien.errors import MienError
 
 app = typer.Typer(
@@ -18,6 +31,7 @@ app = typer.Typer(
 
 for command in (
     demo.demo,
+    download.download,
     prepare.prepare,
     extract.extract,
     inspect.inspect,
@@ -25,11 +39,13 @@ for command in (
     evaluate.evaluate,
     predict.predict,
     compare.compare,
+    tune.tune,
 ):
     app.command()(command)
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # A last collection of PyTorch's objects would take half a second.
     logging.basicConfig(format="Warning: %(message)s")
     try:
         app(prog_name="mien")

@@ -6,7 +6,7 @@ from typer import Option
 
 import mien
 from mien.cli import options
-from mien.cli.printing import print_evaluation, print_json
+from mien.cli.printing import print_evaluation, print_json, print_robustness
 
 
 def evaluate(
@@ -14,13 +14,20 @@ def evaluate(
     corpus: options.CorpusPath,
     split: Annotated[str, Option(metavar="NAME", help="train, valid, test or all.")] = "test",
     as_json: options.AsJson = False,
+    robustness: Annotated[
+        bool, Option("--robustness", help="Also without each modality, and with spoilt steps.")
+    ] = False,
     device: options.Device = "cpu",
 ) -> None:
     """Score a model, beside the constant baseline."""
     trained, clips = mien.load(model, device=device), mien.Corpus.open(corpus)
-    evaluation = trained.evaluate(clips if split == "all" else clips.split(split))
+    evaluation = trained.evaluate(
+        clips if split == "all" else clips.split(split), robustness=robustness
+    )
     if as_json:
         card = trained.card
         print_json({"model": card.model, "seed": card.seed, "split": split, **evaluation.to_json()})
     else:
         print_evaluation(evaluation, f"{trained.card.model} on {split}")
+        if robustness:
+            print_robustness(evaluation)

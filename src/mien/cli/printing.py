@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from mien.inference.scoring import Evaluation
+    from mien.inference.assessment import Evaluation
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -35,6 +35,8 @@ def print_evaluation(evaluation: "Evaluation", title: str) -> None:
     print(f"{title}: {evaluation.clips} clips")
     if evaluation.clips_without_signal:
         print(f"{evaluation.clips_without_signal} of them have no modality, and got the prior.")
+    if evaluation.first_member_only:
+        print("Scored by the ensemble's first member alone, since the others learnt from them.")
     if len(ours.targets) == 1:
         rows = [(metric, score, constant.mean[metric]) for metric, score in ours.mean.items()]
         print_table([*ours.targets, "model", "constant"], rows)
@@ -47,6 +49,19 @@ def print_evaluation(evaluation: "Evaluation", title: str) -> None:
             [name, *(f"{_cell(a[m])} ({_cell(b[m])})" if m in a else "" for m in metrics)]
             for name, a, b in [*pairs, ("mean", ours.mean, constant.mean)]
         ),
+    )
+
+
+def print_robustness(evaluation: "Evaluation") -> None:
+    """The mean over the targets, under each fault."""
+    rows = [
+        [f"{fault.modality or f'{fault.share:.0%} of steps'} {fault.kind}", *scores.mean.values()]
+        for fault, scores in evaluation.robustness.items()
+    ]
+    whole, constant = evaluation.scores.mean, evaluation.constant.mean
+    print()
+    print_table(
+        ["input", *whole], [["whole", *whole.values()], *rows, ["constant", *constant.values()]]
     )
 
 

@@ -10,14 +10,15 @@ import safetensors.numpy
 import safetensors.torch
 
 from mien.corpus import Corpus, Task
-from mien.errors import MienError
+from mien.errors import unknown
 from mien.features.broken import report
 from mien.files import PathLike, replacing_folder
+from mien.inference.assessment import Evaluation, evaluate
 from mien.inference.card import Card
 from mien.inference.compatibility import as_in_training
+from mien.inference.explanation import Explanation, contributions, explain
 from mien.inference.recordings import Options, read_material
-from mien.inference.scoring import Evaluation, Scores
-from mien.inference.tables import label_table, prediction_table
+from mien.inference.tables import contribution_table, prediction_table
 from mien.ingest.recordings import Paths
 from mien.manifests import checksum
 from mien.models.registry import find_model, settings_for
@@ -66,23 +67,29 @@ class Model:
             )
         return prediction_table(corpus, self.task, self.pipeline.estimate(corpus))
 
-    def evaluate(self, corpus: Corpus) -> Evaluation:
-        """Score all of `corpus`, such as `corpus.split("test")`, beside the constant baseline."""
-        corpus = as_in_training(corpus, self.card).select(targets=self.task.names)
-        if (corpus.task.kind, corpus.task.resolution) != (self.task.kind, self.task.resolution):
-            raise MienError(
-                f"The model's task is {self.task.kind} per {self.task.resolution}, but the corpus's"
-                f" is {corpus.task.kind} per {corpus.task.resolution}; prepare it with that --task."
-            )
-        labels = label_table(corpus)
-        if labels[self.task.names].isna().to_numpy().all():
-            raise MienError("These clips have no labels to score; choose another --split.")
-        scores, constant = (
-            Scores.of(self.task, labels, prediction_table(corpus, self.task, estimates))
-            for estimates in (self.pipeline.estimate(corpus), self.pipeline.constant(corpus))
-        )
-        blank = int(without_signal(corpus).sum())
-        return Evaluation(scores, constant, len(corpus), blank, corpus.fingerprint)
+    def evaluate(self, corpus: Corpus, *, robustness: bool = False) -> Evaluation:
+        """Score all of `corpus`, such as `corpus.split("test")`, beside the constant baseline.
+
+        With `robustness`, also without each modality, and with steps dropped or noisy.
+        """
+        return evaluate(self.card, self.pipeline, as_in_training(corpus, self.card), robustness)
+
+    def contributions(self, corpus: Corpus) -> pd.DataFrame:
+        """Each modality's exact Shapley value, for every row of `predict`.
+
+        The column of each value or probability is the sum of `COLUMN:base` and `COLUMN:MODALITY`.
+        """
+        corpus = as_in_training(corpus, self.card)
+        shares, base = contributions(self.pipeline, corpus), self.pipeline.constant(corpus).values
+        return contribution_table(corpus, self.task, base, shares)
+
+    def explain(self, corpus: Corpus, id: str | None = None) -> Explanation:
+        """The Shapley values and the steps' importance for one clip, by default the first."""
+        corpus = as_in_training(corpus, self.card)
+        ids = corpus.clips["id"].tolist()
+        if id is not None and id not in ids:
+            raise unknown("clip", id, ids)
+        return explain(self.pipeline, corpus, 0 if id is None else ids.index(id))
 
     def save(self, path: PathLike) -> None:
         """Write a folder of JSON and safetensors, whole or not at all."""
@@ -115,4 +122,5 @@ def load(path: PathLike, *, device: str = "cpu") -> Model:
         )
     except (RuntimeError, KeyError) as error:
         raise Card.damaged(folder / Card.file_name()) from error
-    return Model(card, Pipeline(fitted, predictor.to(checked_device(device)).eval(), device))
+    predictor.to(checked_device(device)).eval()
+    return Model(card, Pipeline(fitted, predictor, device, card.calibration))

@@ -76,18 +76,3 @@ def _metrics(task: Task, target: Target, truth: Any, predicted: Any) -> dict[str
     if target.scale is not None:
         scores |= metrics.customary_scores(truth, predicted, scale=target.scale)
     return scores
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A model's scores on some clips, beside those of its training data's constant."""
-
-    scores: Scores
-    constant: Scores
-    clips: int
-    clips_without_signal: int
-    """Those in which every modality is absent, and which got the constant."""
-    fingerprint: str
-
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "scores": self.scores.to_json(), "constant": self.constant.to_json()}

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from mien.corpus import Corpus, Task
+from mien.corpus.stream import Floats
 from mien.training.pipeline import Estimates
 
 
 def prediction_table(corpus: Corpus, task: Task, estimates: Estimates) -> pd.DataFrame:
-    """`id`, `time`, each target's value or class, then probabilities and the gate."""
+    """`id`, `time`, each target's value or class, then probabilities, intervals and the gate."""
     columns, details = _keys(corpus, task), {}
     parts = np.split(estimates.values, np.cumsum(task.widths)[:-1], axis=1)
     for target, part in zip(task.targets, parts, strict=True):
@@ -23,6 +24,12 @@ def prediction_table(corpus: Corpus, task: Task, estimates: Estimates) -> pd.Dat
             classes, part = (0, 1), np.hstack([1 - part, part])
         columns[target.name] = np.array(classes)[part.argmax(axis=1)]
         details |= {f"{target.name}:{name}": p for name, p in zip(classes, part.T, strict=True)}
+    if estimates.margins is not None:
+        for name, margin in zip(task.names, estimates.margins, strict=True):
+            details |= {
+                f"{name}:low": columns[name] - margin,
+                f"{name}:high": columns[name] + margin,
+            }
     if (weights := estimates.weights) is not None:
         gates = [f"{name}:weight" for name in task.names] if weights.ndim == 3 else ["weight"]
         names = [f"{gate}:{modality}" for gate in gates for modality in corpus.modality_names]
@@ -42,6 +49,25 @@ def label_table(corpus: Corpus) -> pd.DataFrame:
         else:
             columns[target.name] = labels
     return pd.DataFrame(columns)
+
+
+def contribution_table(corpus: Corpus, task: Task, base: Floats, shares: Floats) -> pd.DataFrame:
+    """From `base` (rows, outputs) and `shares` (rows, outputs, modalities)."""
+    columns = _keys(corpus, task)
+    for output, name in enumerate(output_names(task)):
+        columns[name] = base[:, output] + shares[:, output].sum(axis=1)
+        columns[f"{name}:base"] = base[:, output]
+        columns |= {
+            f"{name}:{m}": shares[:, output, n] for n, m in enumerate(corpus.modality_names)
+        }
+    return pd.DataFrame(columns)
+
+
+def output_names(task: Task) -> list[str]:
+    """The prediction table's columns that hold the outputs."""
+    if task.kind == "regression":
+        return task.names
+    return [f"{t.name}:{name}" for t in task.targets for name in t.classes or ["1"]]
 
 
 def _keys(corpus: Corpus, task: Task) -> dict[str, Any]:

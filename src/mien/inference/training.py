@@ -9,6 +9,7 @@ from mien.errors import MienError
 from mien.files import PathLike
 from mien.inference.card import Card
 from mien.inference.model import Model
+from mien.models.ensemble import EnsembleSettings
 from mien.models.registry import default_model, find_model, settings_for
 from mien.training.devices import checked_device
 from mien.training.fitting import fit
@@ -31,7 +32,7 @@ def train(
 
     Args:
         corpus: A corpus, or its folder.
-        model: A name from the registry. By default `hgmn` for clips and `caf` for frames.
+        model: A name from the registry. By default `auto`.
         preset: A named recipe, such as `paper`.
         settings: Changes to the model's settings, such as `{"epochs": 20}`.
         targets, modalities: Use only these.
@@ -55,16 +56,19 @@ def train(
     pipeline = fit(
         corpus, predictor, chosen, seed=seed, device=checked_device(device), on_epoch=record
     )
+    rotated = isinstance(chosen, EnsembleSettings) and chosen.rotation and chosen.members > 1
     card = Card(
         model=name,
         settings=chosen.model_dump(mode="json"),
         seed=seed,
         problem=pipeline.predictor.problem,
         timing=pipeline.preprocessing.timing,
+        calibration=pipeline.calibration,
         layouts=corpus.layouts,
         step=corpus.step,
         recipe=corpus.recipe,
         fingerprint=corpus.fingerprint,
+        validation_ids=corpus.split("valid").clips["id"].tolist() if rotated else [],
         versions={package: version(package) for package in ("mien", "torch", "numpy")},
         history=history,
     )

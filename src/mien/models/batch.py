@@ -1,7 +1,8 @@
 """What a network is given, and what it returns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from torch import Tensor
 
@@ -27,6 +28,12 @@ class Batch:
     groups: Ragged | None = None
     """Which clips form each group, for a network whose context is the group."""
     memory: Memory = field(default_factory=dict)
+
+    def hiding(self, hidden: Tensor) -> Self:
+        """The same batch with more marked absent: booleans (N, M), or (M,) for whole modalities."""
+        present = self.present & ~hidden.to(self.present.device)
+        inputs = {name: x * present[:, m, None] for m, (name, x) in enumerate(self.inputs.items())}
+        return replace(self, inputs=inputs, present=present, reliability=self.reliability * present)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Early fusion (the fusion paper's figure 1a), and its special case of one modality."""
 
-
 from mien.errors import MienError
 from mien.models.batch import Batch, Output
 from mien.models.experts import PAPER, Expert, ExpertSettings

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from mien.corpus.task import Task
 from mien.errors import MienError, invalid, unknown
+from mien.models.auto import Auto
 from mien.models.bc_lstm import BCLSTM
 from mien.models.caf import ConditionalAttention
 from mien.models.constant import Constant
@@ -28,6 +29,7 @@ from mien.models.svm import SVM
 from mien.models.tfn import TFN
 
 MODELS: dict[str, type[Predictor[Any]]] = {
+    "auto": Auto,
     "hgmn": HGMN,
     "caf": ConditionalAttention,
     "lstm": Unimodal,

@@ -41,6 +41,8 @@ class NeuralSettings(Settings):
     weight_decay: NonNegativeFloat = 0.01
     averaging: NonNegativeFloat = 0.0
     """Over about how many epochs the weights that are validated and kept are averaged."""
+    speaker_noise: NonNegativeFloat = 0.0
+    """How far training clips are shifted as if by another speaker, in speakers' spreads."""
     loss: Loss | None = None
     """For regression. By default `l1` for clips and `ccc` for frames."""
     label_smoothing: Share = 0.1

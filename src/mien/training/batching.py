@@ -72,6 +72,10 @@ class Examples:
         order = self._in_groups(np.arange(self._group_of_clip.max() + 1))
         return self._cut(order, np.cumsum(self.lengths[order]) // _STEPS_AT_ONCE)
 
+    def context_of(self, clip: int) -> Indices:
+        """The clips that this one's prediction depends on, itself among them."""
+        return np.flatnonzero(self._group_of_clip == self._group_of_clip[clip])
+
     def labelled(self) -> Iterator[tuple[Batch, Tensor]]:
         return ((self.batch(clips), self.labels_of(clips)) for clips in self.in_order())
 

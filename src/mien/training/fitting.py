@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,17 @@ import torch
 
 from mien.corpus import Corpus
 from mien.errors import MienError
+from mien.models.ensemble import Ensemble
 from mien.models.network import DirectFit, Network, Predictor, Problem
 from mien.models.settings import Settings
-from mien.training.loop import OnEpoch, train_network
-from mien.training.losses import validation_error
+from mien.training.batching import Examples
+from mien.training.finishing import HeldOut, finished
+from mien.training.loop import Epoch, OnEpoch, train_network
 from mien.training.pipeline import Pipeline, without_signal
-from mien.training.preprocessing import Preprocessing, frame_rate
+from mien.training.preprocessing import Preprocessing
+from mien.training.rotation import rotations
 
 logger = logging.getLogger(__name__)
-
-_SMOOTHING_SECONDS = (0.0, 0.1, 0.25, 0.5, 1.0, 2.0)
 
 
 def fit(
@@ -35,10 +37,10 @@ def fit(
     training, validation = _labelled(corpus, "train"), _labelled(corpus, "valid")
     _check_signal(training, settings)
     preprocessing = Preprocessing.fit(training, settings)
-    speakers, names = pd.factorize(training.clips["speaker"])
+    speakers = training.clips["speaker"].nunique()
     grouped = bool(training.clips["group"].dropna().duplicated().any())
     problem = Problem(
-        task=corpus.task, widths=preprocessing.widths, speakers=len(names), grouped=grouped
+        task=corpus.task, widths=preprocessing.widths, speakers=speakers, grouped=grouped
     )
 
     # Forking leaves the caller's own random numbers as they were.
@@ -46,17 +48,47 @@ def fit(
         torch.manual_seed(seed)
         predictor = model(problem, settings).to(device)
         pipeline = Pipeline(preprocessing, predictor, device)
-        examples = replace(pipeline.examples(training, labelled=True), speakers=speakers)
-        held_out = pipeline.examples(validation, labelled=True)
-        if any(np.isnan(side.labels).all() for side in (examples, held_out)):  # type: ignore[arg-type]
-            raise MienError("The delay is longer than the rated recordings; set a shorter `delay`.")
-        if isinstance(predictor, Network):
-            train_network(predictor, examples, held_out, np.random.default_rng(seed), on_epoch)
-        elif isinstance(predictor, DirectFit):
-            predictor.eval().fit(examples.labelled(), held_out.labelled())
-    if corpus.task.resolution == "frame":
-        return _with_smoothing(pipeline, validation, settings)
-    return pipeline
+        held_out = _train(pipeline, training, validation, np.random.default_rng(seed), on_epoch)
+    predictor.eval()
+    return finished(pipeline, training, held_out)
+
+
+def _train(
+    pipeline: Pipeline,
+    training: Corpus,
+    validation: Corpus,
+    random: np.random.Generator,
+    on_epoch: OnEpoch,
+) -> HeldOut:
+    predictor = pipeline.predictor
+    if isinstance(predictor, Network):
+        train_network(predictor, *_examples(pipeline, training, validation), random, on_epoch)
+    elif isinstance(predictor, DirectFit):
+        predictor.eval().fit(*(e.labelled() for e in _examples(pipeline, training, validation)))
+    elif isinstance(predictor, Ensemble):
+        sides = rotations(training, validation, predictor.settings, random)
+        members = list(zip(predictor.members, sides, strict=True))
+        for number, (member, side) in enumerate(members, start=1):
+            report = partial(_report_member, on_epoch, number)
+            train_network(member, *_examples(pipeline, *side), random, report)
+        if any(own is not validation for _, own in sides):
+            return [(member, own) for member, (_, own) in members]
+    return [(predictor, validation)]
+
+
+def _examples(
+    pipeline: Pipeline, training: Corpus, validation: Corpus
+) -> tuple[Examples, Examples]:
+    speakers = pd.factorize(training.clips["speaker"])[0]
+    examples = replace(pipeline.examples(training, labelled=True), speakers=speakers)
+    held_out = pipeline.examples(validation, labelled=True)
+    if any(side.labels is None or np.isnan(side.labels).all() for side in (examples, held_out)):
+        raise MienError("The delay is longer than the rated recordings; set a shorter `delay`.")
+    return examples, held_out
+
+
+def _report_member(on_epoch: OnEpoch, number: int, epoch: Epoch) -> None:
+    on_epoch(epoch.model_copy(update={"phase": f"member {number}"}))
 
 
 def _labelled(corpus: Corpus, split: str) -> Corpus:
@@ -83,19 +115,3 @@ def _check_signal(training: Corpus, settings: Settings) -> None:
             "Scaling per speaker needs several clips of a speaker; name them in a `speaker` column,"
             " or use scaling=robust."
         )
-
-
-def _with_smoothing(pipeline: Pipeline, validation: Corpus, settings: Settings) -> Pipeline:
-    """Give the pipeline the filter that was asked for, or else the one that validates best."""
-    rate, timing = frame_rate(validation), pipeline.preprocessing.timing
-    seconds = _SMOOTHING_SECONDS if settings.smoothing is None else [settings.smoothing]
-    candidates = [timing.model_copy(update={"smoothing": round(s * rate)}) for s in seconds]
-    rough, labels = pipeline.estimate(validation).values, torch.from_numpy(validation.labels)
-    errors = [
-        validation_error(
-            pipeline.task, torch.from_numpy(t.smooth(rough, validation.lengths)), labels
-        )
-        for t in candidates
-    ]
-    best = candidates[int(np.argmin(errors))]
-    return replace(pipeline, preprocessing=replace(pipeline.preprocessing, timing=best))

@@ -16,6 +16,7 @@ from mien.manifests import Frozen
 from mien.models.batch import Batch, Memory, Output
 from mien.models.network import Network, Phase
 from mien.progress import track
+from mien.training.augmentation import with_speaker_noise
 from mien.training.batching import Examples
 from mien.training.losses import task_loss, validation_error
 from mien.training.optimiser import Optimiser
@@ -62,14 +63,15 @@ def _run_phase(
     windows = math.ceil(np.median(training.lengths) / window) if window else 1
     updates = math.ceil(len(training.lengths) / settings.batch_size) * windows
     optimiser = Optimiser(phase.parameters, settings.weight_decay, settings.averaging * updates)
+    variations = with_speaker_noise(training, settings.speaker_noise, random)
     best_error, best_epoch, best_weights = math.inf, 0, {}
 
     for epoch in track(range(1, phase.epochs + 1), f"Training {phase.name}"):
         network.train()
         learning_rate = phase.learning_rate * settings.decay ** (epoch - 1)
-        losses = []
-        for clips in training.shuffled(settings.batch_size, random):
-            for loss in _losses(network, phase, training, clips, window):
+        examples, losses = next(variations), []
+        for clips in examples.shuffled(settings.batch_size, random):
+            for loss in _losses(network, phase, examples, clips, window):
                 optimiser.step(loss, learning_rate)
                 losses.append(loss.detach())
         mean_loss = float(torch.stack(losses).mean())

@@ -1,17 +1,22 @@
 """A predictor with its preprocessing: from a corpus to values on the labels' own scale."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from mien.corpus import Corpus, Task
-from mien.corpus.stream import Flags, Floats
+from mien.corpus.stream import Flags, Floats, Indices
+from mien.models.batch import Batch
 from mien.models.network import Predictor
 from mien.training.batching import Examples
+from mien.training.calibration import Calibration
 from mien.training.losses import activate
 from mien.training.preprocessing import Preprocessing
+
+Edit = Callable[[Batch], Batch]
 
 
 @dataclass(frozen=True)
@@ -19,9 +24,11 @@ class Estimates:
     """One row per clip, or per frame for frame targets."""
 
     values: Floats
-    """(rows, task width): values or probabilities."""
+    """(rows, task width)"""
     weights: Floats | None = None
     """(rows, modalities), or (rows, targets, modalities) where each target has its own gate."""
+    margins: Floats | None = None
+    """(targets,): half the width of each regressed value's 90% interval."""
 
 
 def without_signal(corpus: Corpus) -> Flags:
@@ -34,6 +41,7 @@ class Pipeline:
     preprocessing: Preprocessing
     predictor: Predictor[Any]
     device: str = "cpu"
+    calibration: Calibration = field(default_factory=Calibration)
 
     @property
     def task(self) -> Task:
@@ -43,36 +51,51 @@ class Pipeline:
         examples = self.preprocessing.examples(corpus, labelled=labelled)
         return replace(examples, grouped=self.predictor.context == "group", device=self.device)
 
-    def estimate(self, corpus: Corpus) -> Estimates:
-        """A clip without any signal gets the training prior."""
-        values, weights = self._run(self.examples(corpus))
-        blank, timing = without_signal(corpus), self.preprocessing.timing
-        even = 1 / len(corpus.modality_names)
-        if self.task.resolution == "frame":
-            values = timing.to_frames(values, corpus.lengths, self.preprocessing.prior)
-            values = timing.smooth(values, corpus.lengths)
-            weights = None if weights is None else timing.to_frames(weights, corpus.lengths, even)
-            blank = np.repeat(blank, corpus.lengths)
-        values[blank] = self.preprocessing.prior
-        if weights is not None:
-            weights[blank] = even
-        return Estimates(self._on_label_scale(values), weights)
+    def estimate(self, corpus: Corpus, edit: Edit | None = None) -> Estimates:
+        """Values or probabilities. `edit` changes each batch before the predictor sees it."""
+        outputs, margins = self.outputs(self.examples(corpus), edit), self.calibration.margins
+        return Estimates(
+            self.on_label_scale(outputs.values),
+            outputs.weights,
+            None if margins is None else np.float32(margins) * self.preprocessing.label_spread,
+        )
 
     def constant(self, corpus: Corpus) -> Estimates:
         """The training prior, for every row of `corpus`."""
         rows = corpus.lengths.sum() if self.task.resolution == "frame" else len(corpus)
-        return Estimates(self._on_label_scale(self.preprocessing.prior[None]).repeat(rows, axis=0))
+        return Estimates(self.on_label_scale(self.preprocessing.prior[None]).repeat(rows, axis=0))
+
+    def outputs(self, examples: Examples, edit: Edit | None = None) -> Estimates:
+        """Scaled values or logits."""
+        batches, parts = examples.in_order(), []
+        for clips in batches:
+            batch = examples.batch(clips)
+            parts.append(self.run(edit(batch) if edit else batch, examples.corpus.lengths[clips]))
+        order = np.argsort(np.concatenate(batches)) if examples.grouped else slice(None)
+        values = np.concatenate([part.values for part in parts])[order]
+        weights = [part.weights for part in parts if part.weights is not None]
+        return Estimates(values, np.concatenate(weights)[order] if weights else None)
 
     @torch.inference_mode()
-    def _run(self, examples: Examples) -> tuple[Floats, Floats | None]:
-        batches = examples.in_order()
-        outputs = [self.predictor(examples.batch(clips)) for clips in batches]
-        order = np.argsort(np.concatenate(batches)) if examples.grouped else slice(None)
-        values = torch.cat([output.values for output in outputs]).cpu().numpy()[order]
-        if outputs[0].weights is None:
-            return values, None
-        return values, torch.cat([output.weights for output in outputs]).cpu().numpy()[order]
+    def run(self, batch: Batch, lengths: Indices) -> Estimates:
+        """The outputs for clips of `lengths` frames. A clip without any signal gets the prior."""
+        output, timing = self.predictor(batch), self.preprocessing.timing
+        gains = np.float32(self.calibration.gains or [1] * len(self.task.targets))
+        values = output.values.cpu().numpy() * np.repeat(gains, self.task.widths)
+        weights = None if output.weights is None else output.weights.cpu().numpy()
+        seen = batch.present.any(dim=1).cpu().numpy()
+        blank, even = ~np.logical_or.reduceat(seen, batch.steps.offsets[:-1]), 1 / len(batch.inputs)
+        if self.task.resolution == "frame":
+            values = timing.smooth(
+                timing.to_frames(values, lengths, self.preprocessing.prior), lengths
+            )
+            weights = None if weights is None else timing.to_frames(weights, lengths, even)
+            blank = np.repeat(blank, lengths)
+        values[blank] = self.preprocessing.prior
+        if weights is not None:
+            weights[blank] = even
+        return Estimates(values, weights)
 
-    def _on_label_scale(self, values: Floats) -> Floats:
-        activated = activate(self.task, torch.from_numpy(values)).numpy()
+    def on_label_scale(self, outputs: Floats) -> Floats:
+        activated = activate(self.task, torch.from_numpy(outputs)).numpy()
         return activated * self.preprocessing.label_spread + self.preprocessing.label_centre

@@ -68,10 +68,14 @@ class Preprocessing:
             else:
                 tables = scaler.centre[None], scaler.gain[None], np.zeros(len(corpus), np.int64)
             inputs[name] = Scaled(modality, *tables, limit, scaler.energy_range)
-        labels = _scaled_labels(corpus, self.label_centre, self.label_spread) if labelled else None
+        labels = self.labels(corpus) if labelled else None
         if labels is not None and corpus.task.resolution == "frame":
             labels = self.timing.to_steps(labels, corpus.lengths)
         return Examples(corpus, inputs, self.timing.pool, labels=labels)
+
+    def labels(self, corpus: Corpus) -> Floats:
+        """The corpus's labels on the network's scale."""
+        return _scaled_labels(corpus, self.label_centre, self.label_spread)
 
     def arrays(self) -> dict[str, Floats]:
         """What was fitted, by name, to store. Modalities go by position."""

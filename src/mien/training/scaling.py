@@ -15,6 +15,7 @@ from mien.models.settings import Scaling
 LIMIT = 4.0
 """Robustly scaled values are clipped at this many spreads from the centre."""
 
+_LONGEST_TAIL = 32
 _SAMPLE_VALUES = 1 << 23
 _CALIBRATION_CLIPS = 2.0
 """With this many other clips, a speaker's scaling is halfway from the population's to their own."""
@@ -88,9 +89,9 @@ def _robust(rows: Floats) -> tuple[Floats, Floats]:
     last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
     ranks = np.rint(last[:, None] * [0, 0.02, 0.25, 0.5, 0.75, 0.98, 1]).astype(np.int64)
     least, low, q1, median, q3, high, most = np.nan_to_num(np.take_along_axis(ordered, ranks, 1)).T
-    # In a column that mostly holds one value, the rest must not all be clipped alike.
-    spread = np.maximum((q3 - q1) / 1.349, np.maximum(high - median, median - low) / LIMIT)
-    return median, np.where(spread > 0, spread, (most - least) / LIMIT)
+    # In a column that mostly holds one value, the quartiles say nothing of the rest.
+    spread = np.maximum((q3 - q1) / 1.349, np.maximum(high - median, median - low) / _LONGEST_TAIL)
+    return median, np.where(q3 > q1, spread, np.where(high > low, high - low, most - least) / LIMIT)
 
 
 def _midrange(values: Floats, steps: Indices) -> tuple[Floats, Floats]:

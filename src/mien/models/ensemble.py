@@ -1,0 +1,45 @@
+"""Several networks that are trained apart, and whose outputs are averaged."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from mien.models.batch import Batch, Output
+from mien.models.network import Network, Predictor, Problem
+from mien.models.settings import NeuralSettings
+
+
+class EnsembleSettings(NeuralSettings):
+    members: int = Field(5, ge=1, le=100)
+    rotation: bool = True
+    """Members after the first validate on other speakers, and learn from the validation split."""
+
+
+E = TypeVar("E", bound=EnsembleSettings)
+
+
+class Ensemble(Predictor[E]):
+    def __init__(self, problem: Problem, settings: E, members: Sequence[Network[Any]]) -> None:
+        super().__init__(problem, settings)
+        self.members: Sequence[Network[Any]] = nn.ModuleList(members)  # type: ignore[assignment]
+
+    def first_only(self) -> "Ensemble[E]":
+        """The one member that never learns from the corpus's validation split."""
+        return Ensemble(self.problem, self.settings, [self.members[0]]).eval()
+
+    def forward(self, batch: Batch) -> Output:
+        outputs, memory = [], {}
+        for number, member in enumerate(self.members):
+            prefix = f"{number}."
+            own = {
+                k.removeprefix(prefix): v for k, v in batch.memory.items() if k.startswith(prefix)
+            }
+            outputs.append(output := member(replace(batch, memory=own)))
+            memory |= {prefix + name: state for name, state in output.memory.items()}
+        values = torch.stack([output.values for output in outputs]).mean(0)
+        weights = torch.stack([output.weights for output in outputs]).mean(0)
+        return Output(values, weights, memory=memory)

@@ -1,0 +1,37 @@
+"""Means over the last few steps, which look at nothing that comes later."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mien.nn.ragged import Ragged
+
+
+def trailing_means(
+    rows: Tensor, present: Tensor, steps: Ragged, windows: Sequence[int], past: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each step's mean over the present steps of each window that ends with it.
+
+    Args:
+        rows: (N, D), zero where absent.
+        present: (N,)
+        steps: The clips.
+        windows: In steps.
+        past: What the call for these clips' previous steps returned.
+
+    Returns:
+        The means (N, windows × D), and the `past` (longest window, B, D + 1) of the next call. It
+        is right for the clips that are as long as the batch.
+    """
+    reach = max(windows)
+    counted = steps.pad(torch.cat([rows, present.unsqueeze(1).to(rows)], dim=1))
+    before = counted.new_zeros(counted.shape[0], reach, counted.shape[2])
+    counted = torch.cat([before if past is None else past.transpose(0, 1), counted], dim=1)
+    # In float32, the difference of two running totals would drift over a long recording.
+    totals = counted.double().cumsum(1)
+    means = []
+    for window in windows:
+        sums = steps.unpad(totals[:, reach:] - totals[:, reach - window : -window]).to(rows)
+        means.append(sums[:, :-1] / sums[:, -1:].clamp(min=1))
+    return torch.cat(means, dim=1), counted[:, -reach:].transpose(0, 1)

@@ -1,0 +1,86 @@
+import itertools
+
+import numpy as np
+import pytest
+from toy import quick, toy_arrays, toy_corpus
+
+import mien
+from mien.inference.explanation import shapley_values
+from mien.models.registry import MODELS
+
+KINDS = {"clip": "classes", "frame": "frame"}
+
+
+def test_shapley_values_are_mean_gains_over_every_order_of_joining():
+    worth = np.random.default_rng(0).normal(size=(2, 2, 2, 2, 3))
+    expected = np.zeros((3, 4))
+    for order in itertools.permutations(range(4)):
+        inside = [0] * 4
+        for player in order:
+            before = worth[tuple(inside)]
+            inside[player] = 1
+            expected[:, player] += (worth[tuple(inside)] - before) / 24
+    found = shapley_values(lambda inside: worth[tuple(inside.astype(int))], 4)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "kind"), [(n, KINDS[m.supports[-1]]) for n, m in MODELS.items()])
+def test_contributions_add_up_to_the_prediction(name, kind):
+    corpus = toy_corpus(kind, ["voice"] if name == "lstm" else ["voice", "face"])
+    model = mien.train(corpus, name, settings=quick(name))
+    predictions, shares = model.predict(corpus), model.contributions(corpus)
+    explanation, own = model.explain(corpus, "4"), predictions["id"] == "4"
+    for output, column in enumerate(explanation.outputs):
+        parts = shares[[f"{column}:{part}" for part in corpus.modality_names]]
+        total = shares[f"{column}:base"] + parts.sum(axis=1)
+        np.testing.assert_allclose(total, predictions[column], atol=1e-5)
+        np.testing.assert_allclose(explanation.contributions[:, output], parts[own], atol=1e-5)
+    assert explanation.importance.shape == (corpus.lengths[4], len(explanation.outputs))
+    assert explanation.importance.any() == (name != "constant")
+
+
+def test_leaving_a_modality_out_is_the_same_as_a_corpus_without_it():
+    arrays = toy_arrays()
+    corpus = mien.Corpus.from_arrays(**arrays)
+    model = mien.train(corpus, "auto", settings=quick("auto"))
+    arrays["features"]["face"] = [rows * np.nan for rows in arrays["features"]["face"]]
+    faceless = mien.Corpus.from_arrays(**arrays).split("test")
+    trials = model.evaluate(corpus.split("test"), robustness=True).robustness
+    (removed,) = [scores for fault, scores in trials.items() if fault.modality == "face"]
+    assert removed.mean == pytest.approx(model.evaluate(faceless).scores.mean, abs=1e-5)
+    assert (model.predict(faceless)[["weight:voice", "weight:face"]] == [1, 0]).all(axis=None)
+    assert not model.contributions(faceless)["a:face"].any()
+    assert [fault.kind for fault in trials] == ["removed"] * 2 + ["dropped"] * 4 + ["noisy"] * 4
+
+
+def test_a_planted_cause_is_found():
+    random = np.random.default_rng(0)
+    voice, face = random.normal(0, 1, (2, 400, 12, 4))
+    labels, places = random.choice([-1.0, 1.0], 400), random.integers(0, 12, 400)
+    face[np.arange(400), places, 0] = 4 * labels
+    corpus = mien.Corpus.from_arrays(
+        {"voice": voice, "face": face}, {"y": labels}, distinct_speakers=True
+    )
+    model = mien.train(corpus, "auto", settings={"members": 2, "hidden_size": 16, "epochs": 25})
+    test = corpus.split("test")
+    shares = model.contributions(test)
+    assert shares["y:face"].abs().mean() > 3 * shares["y:voice"].abs().mean()
+    found = [
+        (model.explain(test, name).importance[:, 0] * labels[int(name)]).argmax()
+        == places[int(name)]
+        for name in test.clips["id"][:30]
+    ]
+    assert np.mean(found) >= 0.9
+
+
+def test_a_planted_moment_is_found_in_a_long_recording():
+    random = np.random.default_rng(0)
+    events = (random.random((10, 200, 1)) < 0.02) * 3.0
+    events[0] = 0
+    events[0, 150] = 3
+    curves = [np.convolve(row[:, 0], [1, 0.7, 0.4])[:200] for row in events]
+    features = {"x": events + random.normal(0, 0.1, events.shape)}
+    split = ["test", "valid", *["train"] * 8]
+    corpus = mien.Corpus.from_arrays(features, {"y": curves}, rate=10, split=split)
+    model = mien.train(corpus, "lstm", settings={"hidden_size": 8, "learning_rate": 0.02})
+    assert model.explain(corpus).importance[:, 0].argmax() == 150
