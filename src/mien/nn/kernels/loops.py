@@ -114,5 +114,9 @@ def backward(
                     fetch(gates[row - stride])
                     fetch(d_gates[row - stride])
                     fetch(d_output[row - stride])
+                    fetch(h_before[row - stride])
+                if t > 1:
+                    fetch(output[row - 2 * stride])
+                    fetch(cells[row - 2 * stride])
             d_recurrent = d_step[: end - top, -gates.shape[1] :]
             multiply_packed(d_recurrent, panels, d_h[top:end], d_h[top:end])
