@@ -10,7 +10,7 @@ from mien.nn.sweep import Sweep, Trace
 def scan(sweep: Sweep, ragged: Ragged) -> Trace:
     """Run a sweep that has no peepholes."""
     packing = Packing(ragged, sweep.reverse)
-    rows = sweep.rows[packing.rows]
+    rows, sizes = sweep.rows[packing.rows], torch.from_numpy(packing.batch_sizes)
     state = [part[packing.clips][None] for part in sweep.state]
     # cuDNN reads the weights from one buffer, and torch warns if it has to make that itself.
     apart = sweep.weights[:4]
@@ -19,7 +19,7 @@ def scan(sweep: Sweep, ragged: Ragged) -> Trace:
     # With biases, one layer, no dropout, one direction. Only training mode allows a backward pass.
     options = True, 1, 0.0, torch.is_grad_enabled(), False
     if len(state) == 2:
-        output, *state = torch.lstm(rows, packing.batch_sizes, state, weights, *options)
+        output, *state = torch.lstm(rows, sizes, state, weights, *options)
     else:
-        output, *state = torch.gru(rows, packing.batch_sizes, state[0], weights, *options)
+        output, *state = torch.gru(rows, sizes, state[0], weights, *options)
     return Trace(output[packing.rows_back], None, [part[0, packing.clips_back] for part in state])

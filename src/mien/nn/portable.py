@@ -38,7 +38,7 @@ class Packing:
         step, rank = np.nonzero(np.arange(ragged.lengths.max())[:, None] < ragged.lengths[clips])
         starts, ends = ragged.offsets[:-1], ragged.offsets[1:] - 1
         rows = ends[clips[rank]] - step if reverse else starts[clips[rank]] + step
-        self.batch_sizes = torch.from_numpy(np.bincount(step))
+        self.batch_sizes = np.bincount(step)
         self.clips, self.clips_back = ragged.tensor(clips), ragged.tensor(np.argsort(clips))
         self.rows, self.rows_back = ragged.tensor(rows), ragged.tensor(np.argsort(rows))
         self.last_rows = ragged.tensor(starts if reverse else ends)

@@ -50,7 +50,7 @@ def empty(rows: int, columns: int) -> Matrix:
     numpy asks for huge pages where torch does not, which spares large batches most page faults.
     """
     memory = np.empty(rows * columns + 16, np.float32)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # quicker than `memory.ctypes`
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # `.ctypes` is slower
     return np.ndarray((rows, columns), np.float32, memory, -address % 64)
 
 
