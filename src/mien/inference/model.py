@@ -93,17 +93,19 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write a folder of JSON and safetensors, whole or not at all."""
-        weights = self.pipeline.predictor.state_dict()
+        predictor = self.pipeline.predictor
+        weights, apart = predictor.state_dict(), predictor.pretrained_weights()
         contents = {
             _WEIGHTS: safetensors.torch.save(
-                {n: w.clone().contiguous() for n, w in weights.items()}
+                {n: w.clone().contiguous() for n, w in weights.items() if n not in apart}
             ),
             _PREPROCESSING: safetensors.numpy.save(self.pipeline.preprocessing.arrays()),
         }
         with replacing_folder(Path(path), Card.file_name()) as folder:
             for name, content in contents.items():
                 (folder / name).write_bytes(content)
-            checksums = {name: checksum(folder / name) for name in contents}
+            predictor.save_pretrained(folder)
+            checksums = {file.name: checksum(file) for file in sorted(folder.iterdir())}
             self.card.model_copy(update={"checksums": checksums}).write(folder)
 
 
@@ -113,9 +115,13 @@ def load(path: PathLike, *, device: str = "cpu") -> Model:
     card = Card.read(folder)
     card.verify(folder)
     settings = settings_for(card.model, changes=card.settings)
-    predictor = find_model(card.model)(card.problem, settings)
+    problem = card.problem
+    if problem.text_model is not None:
+        problem = problem.model_copy(update={"text_model": str(folder)})  # The tuned one.
+    predictor = find_model(card.model)(problem, settings)
     try:
-        predictor.load_state_dict(safetensors.torch.load_file(folder / _WEIGHTS))
+        weights = safetensors.torch.load_file(folder / _WEIGHTS)
+        predictor.load_state_dict(weights | predictor.pretrained_weights())
         arrays = safetensors.numpy.load((folder / _PREPROCESSING).read_bytes())
         fitted = Preprocessing.from_arrays(
             arrays, list(card.layouts), settings.scaling, card.timing

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from random import Random
 from typing import Literal
 
 import torch
@@ -41,10 +42,22 @@ def _dropped(share: float, random: torch.Generator, batch: Batch) -> Batch:
 
 
 def _noisy(share: float, random: torch.Generator, batch: Batch) -> Batch:
-    """The noise has the spread of robustly scaled features."""
+    """The noise has the spread of robustly scaled features. A word becomes any of the batch's."""
     struck = (torch.rand(batch.present.shape, generator=random) < share).to(batch.present.device)
     inputs = {
         name: torch.randn(x.shape, generator=random).to(x).where(spoilt[:, None], x)
         for (name, x), spoilt in zip(batch.inputs.items(), (struck & batch.present).T, strict=True)
     }
+    if batch.words:
+        batch = _garbled(batch, struck[:, list(inputs).index("text")].tolist())
     return replace(batch, inputs=inputs)
+
+
+def _garbled(batch: Batch, struck: Sequence[bool]) -> Batch:
+    # A generator of its own leaves the other draws as they are for a model that reads no words.
+    pick, texts = Random(0).choice, [word.text for words in batch.words for word in words]
+    garbled = [
+        [word._replace(text=pick(texts)) if struck[word.row] else word for word in words]
+        for words in batch.words
+    ]
+    return replace(batch, words=garbled)

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from mien.models.batch import Batch, Output
-from mien.models.ensemble import Ensemble, EnsembleSettings
+from mien.models.finetuning import FinetuneSettings, TunableEnsemble
 from mien.models.hgmn import temporal_gate
 from mien.models.network import Network, Problem
 from mien.models.settings import Share, Size
@@ -21,7 +21,7 @@ WINDOWS = (4, 16, 64)
 _INITIAL_TRUST = 2.0
 
 
-class AutoSettings(EnsembleSettings):
+class AutoSettings(FinetuneSettings):
     hidden_size: Size = 48
     averaging: NonNegativeFloat = 2.0
     patience: PositiveInt = 8
@@ -46,7 +46,7 @@ class Gate(nn.Module):
 
     def forward(self, h: Tensor, present: Tensor, reliability: Tensor) -> Tensor:
         """(N, M) from states (N, M, size). An absent modality's weight is exactly zero."""
-        scores = (h * self.query).sum(-1) + self.trust * (reliability - 1) + self.bias
+        scores = (h * self.query).sum(-1) + self.trust * reliability + self.bias
         return scores.masked_fill(~present, -1e9).softmax(-1) * present
 
 
@@ -144,7 +144,7 @@ class FrameMember(Member):
         return replace(output, memory=memory)
 
 
-class Auto(Ensemble[AutoSettings]):
+class Auto(TunableEnsemble[AutoSettings]):
     Settings = AutoSettings
     supports = ("clip", "frame")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from torch import Tensor
 
@@ -10,6 +10,13 @@ from mien.nn import Ragged, State
 
 Memory = Mapping[str, State]
 """What a network carries from one window of a recording to the next. Clips are dimension 1."""
+
+
+class Token(NamedTuple):
+    """A word, and the row of the step in which its middle falls."""
+
+    text: str
+    row: int
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,13 @@ class Batch:
     groups: Ragged | None = None
     """Which clips form each group, for a network whose context is the group."""
     memory: Memory = field(default_factory=dict)
+    words: Sequence[Sequence[Token]] = ()
+    """Each clip's, for a network that reads words. It must do so through `transcripts`."""
+
+    def transcripts(self) -> list[list[str]]:
+        """Each clip's words, less those at whose step the text is absent."""
+        present = self.present[:, list(self.inputs).index("text")].tolist()
+        return [[word.text for word in words if present[word.row]] for words in self.words]
 
     def hiding(self, hidden: Tensor) -> Self:
         """The same batch with more marked absent: booleans (N, M), or (M,) for whole modalities."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from torch import Tensor, nn
@@ -25,6 +26,8 @@ class Problem(Frozen):
     """How many speakers the training data names."""
     grouped: bool = False
     """Whether some training clips share a group."""
+    text_model: str | None = None
+    """The pretrained encoder to fine-tune, if any: a hub name or a folder."""
 
     def head(self, size: int) -> nn.Linear:
         """A layer from `size` features to the task's values or logits."""
@@ -42,6 +45,10 @@ class Phase:
     learning_rate: float
     supervised: bool = True
     """If not, the penalty is the whole loss, and also picks the best epoch."""
+    warm_up: float | None = None
+    """The share of the updates over which the rate rises from zero. It then falls back to zero."""
+    by_length: bool = False
+    """Whether a batch holds clips of like length, for a network that pads them."""
 
 
 class Predictor(nn.Module, Generic[S]):
@@ -51,6 +58,8 @@ class Predictor(nn.Module, Generic[S]):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     supports: ClassVar[tuple[Resolution, ...]] = ("clip",)
     context: ClassVar[Literal["clip", "group"]] = "clip"
+    reads_words = False
+    """Whether its batches must hold the clips' words."""
 
     def __init__(self, problem: Problem, settings: S) -> None:
         super().__init__()
@@ -58,6 +67,13 @@ class Predictor(nn.Module, Generic[S]):
 
     def forward(self, batch: Batch) -> Output:
         raise NotImplementedError
+
+    def save_pretrained(self, folder: Path) -> None:
+        """Write any text model that it holds, so that `folder` can be its `Problem.text_model`."""
+
+    def pretrained_weights(self) -> dict[str, Tensor]:
+        """The part of the state that `save_pretrained` writes."""
+        return {}
 
 
 class Network(Predictor[N]):

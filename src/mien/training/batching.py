@@ -16,7 +16,7 @@ from mien.corpus import Corpus
 from mien.corpus.corpus import ranges
 from mien.corpus.store import Modality
 from mien.corpus.stream import Flags, Floats, Indices
-from mien.models.batch import Batch
+from mien.models.batch import Batch, Token
 from mien.nn import Ragged, threads
 from mien.nn.kernels.compiler import inline
 from mien.nn.kernels.simd import LANES
@@ -24,6 +24,8 @@ from mien.nn.kernels.vector import if_less, load, store
 
 _STEPS_AT_ONCE = 4096
 """About how many steps a batch for prediction holds, so that its activations stay in cache."""
+_LENGTH_JITTER = 1.2
+"""Lengths within this ratio may swap places, so that batch mates change between epochs."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Examples:
     pool: int = 1
     grouped: bool = False
     """Whether a batch must hold whole groups."""
+    worded: bool = False
+    """Whether a batch holds its clips' words."""
     device: str = "cpu"
     labels: Floats | None = None
     """Scaled, with a row per clip, or per step for frame targets."""
@@ -66,6 +70,12 @@ class Examples:
         """The clips of each batch of an epoch, about `size` at a time."""
         order = self._in_groups(random.permutation(self._group_of_clip.max() + 1))
         return self._cut(order, np.arange(len(order)) // size)
+
+    def shuffled_by_length(self, size: int, random: np.random.Generator) -> list[Indices]:
+        """The same, with clips of like length together."""
+        order = np.argsort(self.lengths * random.uniform(1, _LENGTH_JITTER, len(self.lengths)))
+        batches = np.array_split(order, -(-len(order) // size))
+        return [batches[number] for number in random.permutation(len(batches))]
 
     def in_order(self) -> list[Indices]:
         """The clips of each batch for prediction, in order unless groups interleave."""
@@ -88,6 +98,8 @@ class Examples:
         if self.grouped:
             sizes = np.bincount(pd.factorize(self._group_of_clip[clips])[0])
             batch = replace(batch, groups=Ragged(sizes, self.device))
+        if self.worded:
+            batch = replace(batch, words=list(map(self._tokens, clips, batch.steps.offsets)))
         if self.speakers is not None:
             batch = replace(batch, speakers=self._tensor(self.speakers[clips]))
         return batch
@@ -103,6 +115,12 @@ class Examples:
         if self.corpus.task.resolution == "frame":
             clips = ranges(self.offsets[clips] + first, self._counts(clips, first, most))
         return self._tensor(self.labels[clips])
+
+    def _tokens(self, clip: int, first_row: int) -> list[Token]:
+        words, start = self.corpus.words(clip), self.corpus.starts[clip]
+        times = self.corpus.store.times[start : start + self.corpus.lengths[clip] : self.pool, 0]
+        steps = np.searchsorted(times[1:], [(w.start + w.end) / 2 for w in words], side="right")
+        return [Token(w.text, int(first_row + step)) for w, step in zip(words, steps, strict=True)]
 
     def _counts(self, clips: Indices, first: int, most: int | None) -> Indices:
         return (self.lengths[clips] - first).clip(max=most)

@@ -12,11 +12,13 @@ import torch
 from mien.corpus import Corpus
 from mien.errors import MienError
 from mien.models.ensemble import Ensemble
+from mien.models.finetuning import TunableEnsemble, model_to_tune
 from mien.models.network import DirectFit, Network, Predictor, Problem
 from mien.models.settings import Settings
 from mien.training.batching import Examples
 from mien.training.finishing import HeldOut, finished
 from mien.training.loop import Epoch, OnEpoch, train_network
+from mien.training.losses import validation_error
 from mien.training.pipeline import Pipeline, without_signal
 from mien.training.preprocessing import Preprocessing
 from mien.training.rotation import rotations
@@ -36,11 +38,16 @@ def fit(
     """The test split is dropped here, before anything is read of it."""
     training, validation = _labelled(corpus, "train"), _labelled(corpus, "valid")
     _check_signal(training, settings)
+    text_model = model_to_tune(corpus, settings)
     preprocessing = Preprocessing.fit(training, settings)
     speakers = training.clips["speaker"].nunique()
     grouped = bool(training.clips["group"].dropna().duplicated().any())
     problem = Problem(
-        task=corpus.task, widths=preprocessing.widths, speakers=speakers, grouped=grouped
+        task=corpus.task,
+        widths=preprocessing.widths,
+        speakers=speakers,
+        grouped=grouped,
+        text_model=text_model,
     )
 
     # Forking leaves the caller's own random numbers as they were.
@@ -71,9 +78,24 @@ def _train(
         for number, (member, side) in enumerate(members, start=1):
             report = partial(_report_member, on_epoch, number)
             train_network(member, *_examples(pipeline, *side), random, report)
+        if isinstance(predictor, TunableEnsemble) and predictor.tuned is not None:
+            examples, held_out = _examples(pipeline, training, validation)
+            train_network(predictor.tuned, examples, held_out, random, on_epoch)
+            _choose_share(predictor.eval(), held_out)
         if any(own is not validation for _, own in sides):
             return [(member, own) for member, (_, own) in members]
     return [(predictor, validation)]
+
+
+@torch.no_grad()
+def _choose_share(ensemble: TunableEnsemble[Any], validation: Examples) -> None:
+    """Give the tuned encoder the share, in twentieths, under which the mix validates best."""
+    shares = torch.linspace(0, 1, 21, device=validation.device)
+    batches, labels = zip(*validation.labelled(), strict=True)
+    mixes = zip(*(ensemble.mixes(batch, shares) for batch in batches), strict=True)
+    task, truth = ensemble.problem.task, torch.cat(labels)
+    errors = [validation_error(task, torch.cat([o.values for o in mix]), truth) for mix in mixes]
+    ensemble.share.copy_(shares[int(np.argmin(errors))])
 
 
 def _examples(

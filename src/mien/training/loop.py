@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -64,15 +65,18 @@ def _run_phase(
     updates = math.ceil(len(training.lengths) / settings.batch_size) * windows
     optimiser = Optimiser(phase.parameters, settings.weight_decay, settings.averaging * updates)
     variations = with_speaker_noise(training, settings.speaker_noise, random)
-    best_error, best_epoch, best_weights = math.inf, 0, {}
+    shuffle = Examples.shuffled_by_length if phase.by_length else Examples.shuffled
+    schedule = _schedule(phase.warm_up, phase.epochs * updates)
+    changing = [*phase.parameters, *network.buffers()]
+    best_error, best_epoch, best_weights = math.inf, 0, []
 
     for epoch in track(range(1, phase.epochs + 1), f"Training {phase.name}"):
         network.train()
         learning_rate = phase.learning_rate * settings.decay ** (epoch - 1)
         examples, losses = next(variations), []
-        for clips in examples.shuffled(settings.batch_size, random):
+        for clips in shuffle(examples, settings.batch_size, random):
             for loss in _losses(network, phase, examples, clips, window):
-                optimiser.step(loss, learning_rate)
+                optimiser.step(loss, learning_rate * next(schedule))
                 losses.append(loss.detach())
         mean_loss = float(torch.stack(losses).mean())
 
@@ -81,7 +85,7 @@ def _run_phase(
             error = _validate(network, phase, validation) if phase.supervised else mean_loss
             if error < best_error:
                 best_error, best_epoch = error, epoch
-                best_weights = {name: w.clone() for name, w in network.state_dict().items()}
+                best_weights = [weight.detach().clone() for weight in changing]
         if not math.isfinite(mean_loss + error):
             raise MienError(
                 f"Training diverged in epoch {epoch} of phase {phase.name!r}; lower its"
@@ -90,7 +94,15 @@ def _run_phase(
         on_epoch(Epoch(phase=phase.name, number=epoch, loss=mean_loss, validation_error=error))
         if epoch - best_epoch >= settings.patience:
             break
-    network.load_state_dict(best_weights)
+    for weight, best in zip(changing, best_weights, strict=True):
+        weight.detach().copy_(best)
+
+
+def _schedule(warm_up: float | None, updates: int) -> Iterator[float]:
+    """What multiplies the learning rate, update by update."""
+    if warm_up is None:
+        return repeat(1.0)
+    return iter(np.interp((np.arange(updates) + 0.5) / updates, [0, warm_up, 1], [0, 1, 0]))
 
 
 def _losses(

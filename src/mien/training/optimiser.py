@@ -18,7 +18,7 @@ class Optimiser:
         self._parameters = list(parameters)
         self._weight_decay = weight_decay
         self._moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
-        self._averages = [parameter.detach().clone() for parameter in parameters]
+        self._averages = [p.detach().clone() for p in parameters] if horizon > 1 else []
         self._horizon = horizon
         self._updates = 0
 

@@ -49,7 +49,8 @@ class Pipeline:
 
     def examples(self, corpus: Corpus, *, labelled: bool = False) -> Examples:
         examples = self.preprocessing.examples(corpus, labelled=labelled)
-        return replace(examples, grouped=self.predictor.context == "group", device=self.device)
+        grouped, worded = self.predictor.context == "group", self.predictor.reads_words
+        return replace(examples, grouped=grouped, worded=worded, device=self.device)
 
     def estimate(self, corpus: Corpus, edit: Edit | None = None) -> Estimates:
         """Values or probabilities. `edit` changes each batch before the predictor sees it."""

@@ -1,0 +1,174 @@
+"""A pretrained text encoder that learns the task, and is mixed into an ensemble."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
+from pydantic_core import PydanticCustomError
+from torch import Tensor, nn
+
+from mien.corpus import Corpus
+from mien.errors import MienError
+from mien.features.text.encoder import load_text_encoder, pool_words
+from mien.features.text.pretrained import quiet_transformers
+from mien.models.batch import Batch, Output
+from mien.models.ensemble import Ensemble, EnsembleSettings
+from mien.models.network import Network, Phase, Problem
+from mien.models.settings import Settings
+
+_WARM_UP = 0.1
+_MOST_PADDING = 128
+"""Words of padding that cost about as much as one more pass through the encoder's weights."""
+
+
+class FinetuneSettings(EnsembleSettings):
+    finetune: bool = False
+    """Whether to add a member that fine-tunes the corpus's text model."""
+    encoder_epochs: PositiveInt = 3
+    max_encoder_rate: PositiveFloat = 4e-5
+    """The learning rate at the end of the warm-up."""
+    max_encoder_layers: PositiveInt = 12
+    """How many layers learn, from the top. The others and the embeddings stay as they are."""
+
+    @field_validator("finetune")
+    @classmethod
+    def _keeps_the_split(cls, finetune: bool, others: ValidationInfo) -> bool:
+        """The mix is chosen and calibrated on clips that no member has learnt from."""
+        if finetune and others.data.get("rotation"):
+            raise PydanticCustomError("rotation", "needs rotation=false, as in --preset finetune")
+        return finetune
+
+
+F = TypeVar("F", bound=FinetuneSettings)
+
+
+def model_to_tune(corpus: Corpus, settings: Settings) -> str | None:
+    """The encoder that made the corpus's text, if the settings ask to fine-tune it."""
+    if not (isinstance(settings, FinetuneSettings) and settings.finetune):
+        return None
+    if corpus.task.resolution == "frame":
+        raise MienError(
+            "Fine-tuning reads whole clips, and so cannot predict frame targets; leave"
+            " --preset finetune out."
+        )
+    name = (corpus.recipe or {}).get("text_model")
+    if not isinstance(name, str) or "text" not in corpus.modality_names:
+        raise MienError(
+            "Fine-tuning needs a `text` modality that a pretrained encoder made; prepare the"
+            " corpus with --text-model NAME, and keep `text` among the modalities."
+        )
+    return name
+
+
+class TunedText(Network[FinetuneSettings]):
+    """A head on the mean of the encoder's word vectors."""
+
+    reads_words = True
+
+    def __init__(self, problem: Problem, settings: FinetuneSettings, model: str) -> None:
+        # Its rate falls to zero within a few epochs, so it needs no averaging and no early stop.
+        own = {"averaging": 0, "speaker_noise": 0, "decay": 1, "patience": settings.encoder_epochs}
+        super().__init__(problem, settings.model_copy(update=own))
+        self.tokenizer, self.encoder = load_text_encoder(model)
+        self.head = problem.head(self.encoder.config.hidden_size)
+
+    def phases(self) -> Sequence[Phase]:
+        settings = self.settings
+        layers = max((m for m in self.encoder.modules() if isinstance(m, nn.ModuleList)), key=len)
+        parameters = [*layers[-settings.max_encoder_layers :].parameters(), *self.head.parameters()]
+        return [
+            Phase(
+                "encoder",
+                parameters,
+                self._in_mixed_precision,
+                settings.encoder_epochs,
+                settings.max_encoder_rate,
+                warm_up=_WARM_UP,
+                by_length=True,
+            )
+        ]
+
+    def forward(self, batch: Batch) -> Output:
+        return Output(self.head(self._encode(batch.transcripts())))
+
+    def _in_mixed_precision(self, batch: Batch) -> Output:
+        """For training only: in bfloat16 a prediction would vary with its batch mates."""
+        device = batch.present.device
+        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+            vectors = self._encode(batch.transcripts())
+        return Output(self.head(vectors))
+
+    def _encode(self, transcripts: Sequence[Sequence[str]]) -> Tensor:
+        """(B, width), and zero for a clip without words."""
+        vectors = self.head.weight.new_zeros(len(transcripts), self.head.in_features)
+        for clips in _alike_in_length(transcripts):
+            words = pool_words(self.tokenizer, self.encoder, [transcripts[clip] for clip in clips])
+            vectors[clips] = torch.stack([rows.mean(0) for rows in words])
+        return vectors
+
+
+class TunableEnsemble(Ensemble[F]):
+    """An ensemble that, with `finetune`, gives a share of each prediction to a `TunedText`."""
+
+    presets = {"finetune": {"finetune": True, "rotation": False}}
+    share: Tensor
+
+    def __init__(self, problem: Problem, settings: F, members: Sequence[Network[Any]]) -> None:
+        super().__init__(problem, settings, members)
+        model = problem.text_model
+        self.reads_words = model is not None
+        self.tuned = None if model is None else TunedText(problem, settings, model)
+        self.register_buffer("share", torch.tensor(0.5) if self.reads_words else None)
+
+    def forward(self, batch: Batch) -> Output:
+        if self.tuned is None:
+            return super().forward(batch)
+        return self.mixes(batch, self.share[None])[0]
+
+    def mixes(self, batch: Batch, shares: Tensor) -> list[Output]:
+        """The output under each of `shares`. A clip without words is left to the other members."""
+        assert self.tuned is not None
+        others, tuned = super().forward(batch), self.tuned(batch).values
+        assert others.weights is not None
+        worded = tuned.new_tensor([[bool(words)] for words in batch.transcripts()])  # (B, 1)
+        text = tuned.new_tensor([name == "text" for name in batch.inputs])  # (M,)
+        return [
+            replace(
+                others,
+                values=others.values.lerp(tuned, share * worded),
+                weights=others.weights.lerp(text, share * worded),
+            )
+            for share in shares
+        ]
+
+    def save_pretrained(self, folder: Path) -> None:
+        if self.tuned is not None:
+            with quiet_transformers():
+                self.tuned.encoder.save_pretrained(folder)
+                self.tuned.tokenizer.save_pretrained(folder)
+
+    def pretrained_weights(self) -> dict[str, Tensor]:
+        return {} if self.tuned is None else self.tuned.encoder.state_dict(prefix="tuned.encoder.")
+
+
+def _alike_in_length(transcripts: Sequence[Sequence[str]]) -> Iterator[list[int]]:
+    """The positions of those that have words, in sets that take little padding."""
+    lengths = {clip: len(words) for clip, words in enumerate(transcripts) if words}
+    clips: list[int] = []
+    for clip in sorted(lengths, key=lengths.__getitem__):
+        if sum(lengths[clip] - lengths[other] for other in clips) > _MOST_PADDING:
+            yield clips
+            clips = []
+        clips.append(clip)
+    if clips:
+        yield clips
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
