@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
@@ -74,6 +74,11 @@ class TunedText(Network[FinetuneSettings]):
         super().__init__(problem, settings.model_copy(update=own))
         self.tokenizer, self.encoder = load_text_encoder(model)
         self.head = problem.head(self.encoder.config.hidden_size)
+
+    def train(self, mode: bool = True) -> Self:
+        """Without dropout, under which layer norms would scale values otherwise than later."""
+        super().train(mode).encoder.eval()
+        return self
 
     def phases(self) -> Sequence[Phase]:
         settings = self.settings
