@@ -1,5 +1,6 @@
 from . import metrics as metrics
 from . import nn as nn
+from . import report as report
 from .corpus import Corpus as Corpus
 from .corpus import Task as Task
 from .errors import MienError as MienError
@@ -11,3 +12,4 @@ from .inference.training import train as train
 from .ingest import extract as extract
 from .ingest import prepare as prepare
 from .ingest.download import download as download
+from .report.explanation import explain as explain

@@ -7,6 +7,7 @@ from typer import Option
 import mien
 from mien.cli import options
 from mien.cli.printing import print_table
+from mien.cli.reporting import add_report
 from mien.errors import MienError
 
 _PRINTED_TARGETS = 3
@@ -69,6 +70,7 @@ def compare(
         print_table([table.title, *table.headers[1:]], table.rows)
         print()
     print(*notes(comparison), f"The results, predictions and tables are in {output}.", sep="\n")
+    add_report(output, lambda: mien.report.of_comparison(output, corpus))
     if failures := comparison.failures:
         others = f" and {len(failures) - 1} more" if len(failures) > 1 else ""
         raise MienError(f"The run {failures[0].run}{others} failed: {failures[0].reason}")

@@ -8,34 +8,46 @@ from mien.cli import options
 from mien.cli.printing import print_table
 
 if TYPE_CHECKING:
-    from mien import Corpus
+    from mien import Corpus, Model
 
 
 def demo(output: options.OutputFolder) -> None:
-    """Train both papers' models on simulated data. Nothing is downloaded."""
+    """Train both papers' models on simulated data, and report on them. Nothing is downloaded."""
     from mien.corpus.simulation import simulate_clips, simulate_recordings
+    from mien.report.comparison import contest_section
 
+    clips, recordings = simulate_clips(), simulate_recordings()
     print("The data is simulated: by turns someone else is heard, or the face is lost.")
     print("\nSentiment of clips, on held-out speakers")
-    _contest(simulate_clips(), output / "clips", "hgmn", "hgmn", "mae")
+    on_clips = _contest(clips, output / "clips", "hgmn", "hgmn", "mae")
     print("\nArousal and valence over time, on held-out speakers")
-    _contest(simulate_recordings(), output / "recordings", "caf", "lstm", "ccc")
-    print(f"\nThe corpora and models are in {output}. Try:")
+    on_frames = _contest(recordings, output / "recordings", "caf", "lstm", "ccc")
+
+    sections = [
+        contest_section(on_frames, recordings.split("test")),
+        contest_section(on_clips, clips.split("test")),
+    ]
+    mien.report.Report(sections).save(output / "report.html")
+    mien.explain(on_frames["caf"], recordings.split("test"), output / "explanation.html")
+    print(f"\nOpen {output / 'report.html'} and {output / 'explanation.html'} in a browser.")
+    print("The corpora and models are beside them. Try:")
     print(f"  mien predict {output / 'recordings-caf'} {output / 'recordings'} -o predictions.csv")
 
 
-def _contest(corpus: "Corpus", folder: Path, fused: str, single: str, metric: str) -> None:
-    """Print a model's test scores beside those of each modality alone, and of the constant."""
+def _contest(
+    corpus: "Corpus", folder: Path, fused: str, single: str, metric: str
+) -> dict[str, "Model"]:
+    """Train a model and one on each modality alone, and print their test scores."""
     corpus.save(folder)
-    model = mien.train(corpus, fused)
-    model.save(f"{folder}-{fused}")
-    evaluation = model.evaluate(corpus.split("test"))
-    scores = {fused: evaluation.scores}
+    models = {fused: mien.train(corpus, fused)}
+    models[fused].save(f"{folder}-{fused}")
     for name in corpus.modality_names:
-        alone = mien.train(corpus, single, modalities=[name])
-        scores[f"{name} alone"] = alone.evaluate(corpus.split("test")).scores
-    scores["constant"] = evaluation.constant
+        models[f"{name} alone"] = mien.train(corpus, single, modalities=[name])
+    evaluations = {name: model.evaluate(corpus.split("test")) for name, model in models.items()}
+    scores = {name: evaluation.scores for name, evaluation in evaluations.items()}
+    scores["constant"] = evaluations[fused].constant
     print_table(
         ["model", *(f"{target} {metric.upper()}" for target in corpus.task.names)],
         ([name, *(t[metric] for t in s.targets.values())] for name, s in scores.items()),
     )
+    return models

@@ -7,6 +7,7 @@ from typer import Option
 import mien
 from mien.cli import options
 from mien.cli.printing import print_evaluation
+from mien.cli.reporting import add_report
 from mien.files import check_replaceable
 
 
@@ -22,7 +23,7 @@ def train(
     changes: options.Changes = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Train a model, and print its validation scores."""
+    """Train a model, print its validation scores, and report on them in report.html."""
     from mien.inference.card import Card
     from mien.training.config import Config
 
@@ -40,3 +41,4 @@ def train(
     )
     trained.save(output)
     print_evaluation(trained.evaluate(clips.split("valid")), f"{trained.card.model} on valid")
+    add_report(output, lambda: mien.report.of_model(trained, clips))

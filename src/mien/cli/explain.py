@@ -1,0 +1,45 @@
+"""`mien explain`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mien
+from mien.cli import feature_options as media
+from mien.cli import options
+
+
+def explain(
+    model: options.ModelPath,
+    material: Annotated[Path, Argument(metavar="CORPUS|TABLE|RECORDING")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="PAGE.html", help="The page to write.")
+    ],
+    id: Annotated[
+        str | None, Option("--id", metavar="ID", help="By default, the first clip.")
+    ] = None,
+    speaker: Annotated[
+        str | None, Option(metavar="NAME", help="Who speaks, for models that scale per speaker.")
+    ] = None,
+    features: media.Features = None,
+    word_vectors: media.WordVectors = None,
+    landmarks: media.Landmarks = None,
+    jobs: options.Jobs = None,
+    face_models: media.FaceModels = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Write a page that plays a clip beside its prediction and the reasons for it."""
+    mien.explain(
+        mien.load(model, device=device),
+        material,
+        output,
+        id=id,
+        speaker=speaker,
+        features=media.archives(features),
+        word_vectors=word_vectors,
+        landmarks=landmarks,
+        jobs=jobs,
+        face_models=face_models,
+    )
+    print(f"The page is {output}.")

@@ -1,0 +1,139 @@
+"""`explain`: a page on which a recording plays beside what a model made of it."""
+
+import logging
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+from urllib.parse import quote
+
+import numpy as np
+
+from mien.corpus import Corpus
+from mien.corpus.stream import Word
+from mien.errors import MienError, unknown
+from mien.features.broken import report
+from mien.files import PathLike, replacing_file
+from mien.inference.explanation import Explanation
+from mien.inference.model import Model
+from mien.inference.recordings import Material, Options, read_material
+from mien.progress import track
+from mien.report.page import as_base64, is_simulated, write_page
+from mien.report.timeline import timeline
+
+logger = logging.getLogger(__name__)
+
+MAX_EMBEDDED = 12 * 2**20
+"""Bytes of media inside a page. More would slow its opening, and go into a file beside it."""
+
+
+@dataclass(frozen=True)
+class _Player:
+    kind: str
+    source: str
+    end: float
+    beside: str | None = None
+
+
+def explain(
+    model: Model,
+    material: Corpus | PathLike,
+    output: PathLike,
+    *,
+    id: str | None = None,
+    **options: Unpack[Options],
+) -> None:
+    """Write the page for one clip of a corpus or table, by default the first, or for a recording.
+
+    A long recording that a clip model takes utterance by utterance is shown whole.
+    `Options` lists what else may be given for a table or a recording.
+    """
+    path = Path(output)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise MienError(f"{path} would not open as a page; give a name that ends in .html.")
+    if isinstance(material, Corpus):
+        found = Material(material)
+    else:
+        found = read_material(model.card, material, **options)
+    report(found.faults, skip=True)
+    title, clips = _choose(found, id)
+    parts = [
+        model.explain(found.corpus, own) for own in track(clips.clips["id"].tolist(), "Explaining")
+    ]
+
+    clip, counted, player = clips.clips.iloc[0], _counts_steps(clips), None
+    start, end = float(parts[0].times[0, 0]), float(parts[-1].times[-1, 1])
+    if clip["media"]:
+        start = 0.0 if len(parts) > 1 else start
+        until = None if counted or len(parts) > 1 else end
+        player = _player(Path(clip["media"]), start, until, path)
+    if player:
+        end = player.end
+        parts, counted = [_spread(parts[0], end)] if counted else parts, False
+
+    content = {
+        "title": title,
+        "model": model.card.model,
+        "clip": clip,
+        "learnt": clip["split"] == "train" and clips.fingerprint == model.card.fingerprint,
+        "simulated": is_simulated(clips),
+        "modalities": parts[0].modalities,
+        "passages": [part.words for part in parts if part.words],
+        "player": player,
+        "data": timeline(model, clips, parts) | {"start": start, "end": end, "counted": counted},
+    }
+    write_page(path, "explanation", content, scripts=["timeline.js", "explanation.js"])
+
+
+def _choose(material: Material, id: str | None) -> tuple[str, Corpus]:
+    """The clip of that id, or all the utterances of the recording of that name."""
+    corpus = material.corpus
+    ids = corpus.clips["id"]
+    names = corpus.clips["group"].fillna(ids) if material.cut else ids
+    name = names.iloc[0] if id is None else id
+    for column in (names, ids):
+        if (chosen := (column == name).to_numpy()).any():
+            return name, corpus.subset(chosen)
+    raise unknown("clip", name, names.unique())
+
+
+def _counts_steps(clips: Corpus) -> bool:
+    """Whether the features came without a clock, so that each step was given one second."""
+    unbounded = clips.clips["end"].isna().all() and not isinstance(clips.step, float)
+    return bool(unbounded and np.allclose(np.diff(clips.times), 1))
+
+
+def _spread(part: Explanation, end: float) -> Explanation:
+    """Steps without a clock span their recording evenly."""
+    start = part.times[0, 0]
+    pace = (end - start) / (part.times[-1, 1] - start)
+    return replace(
+        part,
+        times=start + (part.times - start) * pace,
+        words=[
+            Word(w.text, *(start + (t - start) * pace for t in (w.start, w.end)))
+            for w in part.words
+        ],
+    )
+
+
+def _player(media: Path, start: float, end: float | None, page: Path) -> _Player | None:
+    """None where the recording has gone since its features were made, or cannot be read here."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch) / "copy.mp4"
+        try:
+            from mien.features.decoding import measure
+            from mien.report.playback import transcode
+
+            end = measure(media) if end is None else end
+            kind = "video" if transcode(media, start, end, copy) else "audio"
+        except MienError as error:
+            logger.warning("The page has no recording to play. %s", error)
+            return None
+        if copy.stat().st_size <= MAX_EMBEDDED:
+            return _Player(kind, f"data:{kind}/mp4;base64,{as_base64(copy.read_bytes())}", end)
+        name = f"{page.name}.mp4"
+        with replacing_file(page.with_name(name)) as beside:
+            shutil.move(copy, beside)
+    return _Player(kind, quote(name), end, name)
