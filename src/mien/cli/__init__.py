@@ -12,10 +12,13 @@ from mien.cli import (
     demo,
     download,
     evaluate,
+    explain,
+    export,
     extract,
     inspect,
     predict,
     prepare,
+    stream,
     train,
     tune,
 )
@@ -38,8 +41,11 @@ for command in (
     train.train,
     evaluate.evaluate,
     predict.predict,
+    explain.explain,
     compare.compare,
     tune.tune,
+    stream.stream,
+    export.export,
 ):
     app.command()(command)
 

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
 import safetensors.numpy
@@ -16,6 +16,7 @@ from mien.files import PathLike, replacing_folder
 from mien.inference.assessment import Evaluation, evaluate
 from mien.inference.card import Card
 from mien.inference.compatibility import as_in_training
+from mien.inference.deployment import fixed
 from mien.inference.explanation import Explanation, contributions, explain
 from mien.inference.recordings import Options, read_material
 from mien.inference.tables import contribution_table, prediction_table
@@ -25,6 +26,9 @@ from mien.models.registry import find_model, settings_for
 from mien.training.devices import checked_device
 from mien.training.pipeline import Pipeline, without_signal
 from mien.training.preprocessing import Preprocessing
+
+if TYPE_CHECKING:
+    from mien.inference.streaming import LiveModel
 
 logger = logging.getLogger(__name__)
 
@@ -90,6 +94,26 @@ class Model:
         if id is not None and id not in ids:
             raise unknown("clip", id, ids)
         return explain(self.pipeline, corpus, 0 if id is None else ids.index(id))
+
+    def stream(self, *, speaker: Corpus | Paths | None = None, id: str = "live") -> "LiveModel":
+        """Start one recording: `push` its frames as they arrive, and then `finish`.
+
+        A model that scales per speaker is calibrated beforehand on `speaker`, a corpus or
+        recordings of one person, and otherwise scales as for the training population.
+        """
+        from mien.inference.streaming import LiveModel, check_streams
+
+        check_streams(self.card)
+        return LiveModel(self.card, fixed(self.card, self.pipeline, speaker), id)
+
+    def export(self, path: PathLike, *, speaker: Corpus | Paths | None = None) -> float:
+        """Write one ONNX file, if it agrees with `predict`, and return the largest difference.
+
+        `speaker` is as for `stream`.
+        """
+        from mien.inference.export import write_onnx
+
+        return write_onnx(self.card, fixed(self.card, self.pipeline, speaker), Path(path))
 
     def save(self, path: PathLike) -> None:
         """Write a folder of JSON and safetensors, whole or not at all."""

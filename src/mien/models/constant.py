@@ -49,5 +49,5 @@ class Constant(DirectFit[ConstantSettings]):
         self.values.copy_(prior(self.problem.task, torch.cat([labels for _, labels in training])))
 
     def forward(self, batch: Batch) -> Output:
-        on_frames = self.problem.task.resolution == "frame"
-        return Output(self.values.expand(len(batch.present if on_frames else batch.steps), -1))
+        rows = self.values.expand(batch.present.shape[0], -1)
+        return Output(rows if self.problem.task.resolution == "frame" else batch.steps.last(rows))

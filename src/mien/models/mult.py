@@ -31,7 +31,7 @@ class MulTSettings(NeuralSettings):
 
 def positions(steps: Ragged, d: int) -> Tensor:
     """The sinusoidal code of each step's place in its clip: (N, d)."""
-    t = steps.unpad(steps.mask.cumsum(1))
+    t = steps.unpad(steps.mask.long().cumsum(1))
     channel = torch.arange(d, device=t.device)
     angle = t[:, None] / 10_000 ** (channel // 2 * 2 / d)
     return torch.where(channel % 2 == 0, angle.sin(), angle.cos())

@@ -1,14 +1,11 @@
 """A recurrence of one's own, over clips that differ in length."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from mien.nn.portable import Packing
 from mien.nn.ragged import Ragged
-
-Step = Callable[[Tensor, list[Tensor]], list[Tensor]]
+from mien.nn.recorded import Recorded, Step
 
 
 def fold(step: Step, rows: Tensor, sizes: list[int], ragged: Ragged) -> list[Tensor]:
@@ -20,6 +17,8 @@ def fold(step: Step, rows: Tensor, sizes: list[int], ragged: Ragged) -> list[Ten
     >>> fold(lambda x, state: [2 * state[0] + x], torch.ones(3, 1), [1], Ragged([1, 2]))[0].T
     tensor([[1., 3.]])
     """
+    if isinstance(ragged, Recorded):
+        return ragged.fold(step, rows, sizes)
     packing = Packing(ragged, reverse=False)
     state, ended = [rows.new_zeros(len(ragged), size) for size in sizes], []
     for x in rows.index_select(0, packing.rows).split(packing.batch_sizes.tolist()):

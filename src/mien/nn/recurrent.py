@@ -12,6 +12,7 @@ from mien.errors import MienError
 from mien.nn import cudnn, operators, portable
 from mien.nn.arrays import compiled
 from mien.nn.ragged import Ragged
+from mien.nn.recorded import Recorded
 from mien.nn.sweep import Sweep, Trace, Weights
 
 if TYPE_CHECKING:
@@ -188,6 +189,8 @@ def run_together(
 
 
 def _scan(sweeps: list[Sweep], ragged: Ragged) -> list[Trace]:
+    if isinstance(ragged, Recorded):
+        return [ragged.scan(sweep) for sweep in sweeps]
     for rows, _, weights, _ in sweeps:
         ragged.check(rows)
         if rows.shape[1:] != weights.input.shape[1:]:

@@ -35,16 +35,20 @@ class Live:
         return self._output.copy()
 
     def _plan(self, steps: int) -> None:
-        """Bind the kernels to buffers for chunks of `steps` frames."""
-        self._input = rows = empty(steps, self._layers[0].input_weight.shape[1])
-        self._calls: list[Callable[[], None]] = []
+        self._input = empty(steps, self._layers[0].input_weight.shape[1])
+        self._calls, self._output, _ = self.bind(self._input)
+
+    def bind(self, rows: Matrix) -> tuple[list[Callable[[], None]], Matrix, Matrix]:
+        """The calls that advance by whatever `rows` then holds, and their output and cells."""
+        steps, calls = len(rows), list[Callable[[], None]]()
         for x, (input_panels, hidden_panels) in zip(self._layers, self._panels, strict=True):
             width, size = x.hidden_weight.shape
             gates, output, cells = empty(steps, width), empty(steps, size), empty(steps, size)
             clip = np.zeros(1, np.int64), np.full(1, steps), x.h, x.c, 1
             weights = hidden_panels, x.hidden_bias[None], x.peephole.ravel()
-            self._calls += [
+            calls += [
                 partial(multiply_packed, rows, input_panels, repeated(x.input_bias, steps), gates),
                 partial(loops.forward, *clip, *weights, gates, output, cells, empty(1, width)),
             ]
-            self._output = rows = output
+            rows = output
+        return calls, output, cells

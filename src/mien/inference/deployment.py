@@ -1,0 +1,84 @@
+"""What streaming and export share: a pipeline that needs no corpus, and its outputs' names."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mien.corpus import Corpus, Task
+from mien.corpus.stream import Floats
+from mien.errors import MienError
+from mien.inference.card import Card
+from mien.inference.compatibility import as_in_training
+from mien.inference.recordings import read_material
+from mien.ingest.recordings import Paths
+from mien.training.pipeline import Pipeline
+from mien.training.preprocessing import _MINMAX_LIMIT, Preprocessing
+from mien.training.scaling import LIMIT
+
+
+@torch.inference_mode(False)  # Tensors that are made in inference mode cannot be recorded.
+def fixed(card: Card, pipeline: Pipeline, speaker: Corpus | Paths | None) -> Pipeline:
+    """A copy on the CPU that scales everyone as `speaker`, or else as the training population."""
+    if pipeline.predictor.reads_words:
+        raise MienError(
+            "The model runs a fine-tuned text encoder on the words themselves, so it can neither"
+            " stream nor be exported; use `mien predict`, or train it without --preset finetune."
+        )
+    preprocessing = pipeline.preprocessing
+    if speaker is not None:
+        preprocessing = _for_speaker(card, preprocessing, speaker)
+    predictor = copy.deepcopy(pipeline.predictor).cpu().eval().requires_grad_(False)
+    return replace(pipeline, preprocessing=preprocessing, predictor=predictor, device="cpu")
+
+
+def limit_of(preprocessing: Preprocessing) -> float:
+    """Where scaled features are clipped."""
+    return _MINMAX_LIMIT if preprocessing.scaling == "minmax" else LIMIT
+
+
+def gains_of(pipeline: Pipeline) -> Floats:
+    """What calibration multiplies each of the network's outputs by."""
+    task = pipeline.task
+    gains = np.array(pipeline.calibration.gains or [1] * len(task.targets), np.float32)
+    return gains.repeat(task.widths)
+
+
+def margins_of(pipeline: Pipeline) -> Floats:
+    """Half the width of each target's interval, on the labels' scale; empty if it has none."""
+    if (margins := pipeline.calibration.margins) is None:
+        return np.zeros(0, np.float32)
+    return np.array(margins, np.float32) * pipeline.preprocessing.label_spread
+
+
+def weight_names(task: Task, modalities: Iterable[str], *, per_target: bool) -> list[str]:
+    """The prediction table's columns that hold the gate."""
+    gates = [f"{name}:weight" for name in task.names] if per_target else ["weight"]
+    return [f"{gate}:{modality}" for gate in gates for modality in modalities]
+
+
+def _for_speaker(card: Card, fitted: Preprocessing, clips: Corpus | Paths) -> Preprocessing:
+    if fitted.scaling != "speaker":
+        raise MienError(
+            "The model scales every speaker alike; leave the speaker's clips out, or train it with"
+            " --set scaling=speaker."
+        )
+    if not isinstance(clips, Corpus):
+        material = read_material(card, clips, speaker="speaker")
+        if material.faults:
+            raise material.faults[0]
+        clips = material.corpus
+    speakers = clips.clips["speaker"]
+    if speakers.nunique() != 1 or speakers.count() < 2:
+        raise MienError(
+            f"Calibration takes two or more clips of one named speaker, not {speakers.count()} of"
+            f" {speakers.nunique()}; give that speaker's recordings or clips alone."
+        )
+    scalers = {}
+    for name, scaled in fitted.examples(as_in_training(clips, card)).inputs.items():
+        own = scaled.scaling_of_clip.max()
+        centre, gain = scaled.centres[own], scaled.gains[own]
+        scalers[name] = replace(fitted.scalers[name], centre=centre, gain=gain)
+    return replace(fitted, scalers=scalers)

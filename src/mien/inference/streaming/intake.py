@@ -1,0 +1,101 @@
+"""From one modality's frames, as they are given, to its part of the network's next step."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mien.compiled import kernel
+from mien.corpus.store import Modality
+from mien.corpus.stream import Flags, Floats, Layout
+from mien.errors import MienError
+from mien.inference.deployment import limit_of
+from mien.models.batch import Batch
+from mien.training.batching import _scale_and_pool
+from mien.training.compression import compressed
+from mien.training.preprocessing import Preprocessing
+
+
+class Intake:
+    """`load` a chunk, `keep` each of its frames, and `pool` when a step's frames are together."""
+
+    def __init__(self, name: str, layout: Layout, fitted: Preprocessing, batch: Batch) -> None:
+        self.name, self._layout, self._shape = name, layout, (len(layout.columns),)
+        self._components = fitted.components.get(name)
+        scaler, size = fitted.scalers[name], fitted.timing.pool
+        self._frames = np.zeros((size, len(scaler.centre)), np.float32)
+        self._present, self._trust = np.zeros(size, bool), np.ones(size, np.float32)
+        self._chunk: Floats | None = None
+        self._chunk_trust: Floats | None = None
+        first = np.zeros(1, np.int64)
+        self.pool = partial(
+            _scale_and_pool,
+            (self._frames, self._present, self._trust),
+            (scaler.centre[None].copy(), scaler.gain[None].copy(), first, scaler.energy_range),
+            np.float32(limit_of(fitted)),
+            first,
+            first + size,
+            size,
+            (batch.inputs[name].numpy(), batch.present.numpy(), batch.reliability.numpy()),
+            list(batch.inputs).index(name),
+        )
+
+    def load(
+        self, features: ArrayLike | None, present: ArrayLike | None, reliability: ArrayLike | None
+    ) -> int | None:
+        """Check a chunk, and return its number of frames, or None if the modality is left out."""
+        self._chunk = self._chunk_trust = None
+        if features is None:
+            return None
+        try:
+            rows = np.ascontiguousarray(features, np.float32)
+        except (TypeError, ValueError) as error:
+            raise MienError(f"The {self.name!r} features must be numbers: {error}.") from error
+        if rows.shape[1:] != self._shape:
+            if rows.shape != self._shape:
+                raise MienError(
+                    f"The {self.name!r} features must be (frames, {self._shape[0]}), or a single"
+                    f" frame, not {rows.shape}."
+                )
+            rows = rows[None]
+        if present is not None:
+            given = self._per_frame("presence", present, len(rows)) > 0
+            rows = np.where(given[:, None], rows, np.float32("nan"))
+        if reliability is not None:
+            self._chunk_trust = np.nan_to_num(
+                self._per_frame("reliability", reliability, len(rows))
+            )
+        self._chunk = rows if self._components is None else self._compress(rows, self._components)
+        return len(rows)
+
+    def keep(self, row: int, slot: int) -> None:
+        """Make the chunk's `row` the step's frame number `slot`."""
+        self._present[slot] = self._chunk is not None and _keep(
+            self._chunk, row, self._frames, slot
+        )
+        self._trust[slot] = 1.0 if self._chunk_trust is None else self._chunk_trust[row]
+
+    def _per_frame(self, what: str, values: ArrayLike, count: int) -> Floats:
+        numbers = np.ascontiguousarray(values, np.float32)
+        if numbers.shape != (count,):
+            raise MienError(f"The {what} of {self.name!r} must be ({count},), not {numbers.shape}.")
+        return numbers
+
+    def _compress(self, rows: Floats, components: Floats) -> Floats:
+        finite = np.isfinite(rows)
+        present: Flags = finite.any(axis=1)  # type: ignore[assignment]
+        raw = Modality(self._layout, np.where(finite, rows, np.nan), present, np.empty(0, "f4"))
+        values = compressed(raw, np.flatnonzero(present), components).values
+        values[~present] = np.nan
+        return values
+
+
+@kernel
+def _keep(chunk: Floats, row: int, frames: Floats, slot: int) -> bool:
+    """Copy a frame, with NaN for whatever is not finite, and say whether anything was."""
+    count = 0
+    for column in range(chunk.shape[1]):
+        finite = np.isfinite(chunk[row, column])
+        frames[slot, column] = chunk[row, column] if finite else np.float32(np.nan)
+        count += finite
+    return count > 0

@@ -1,0 +1,117 @@
+"""A frame-level model on features that arrive in chunks."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from mien.errors import MienError, unknown
+from mien.inference.card import Card
+from mien.inference.streaming.intake import Intake
+from mien.inference.streaming.outlet import Outlet
+from mien.inference.streaming.replay import Replay
+from mien.inference.streaming.shortcuts import Call
+from mien.training.pipeline import Pipeline
+
+Row = dict[str, Any]
+"""One frame, with the columns of `Model.predict`."""
+
+ByModality = Mapping[str, ArrayLike | None]
+
+_NOTHING: ByModality = MappingProxyType({})
+
+
+def check_streams(card: Card) -> None:
+    """Refuse a model that cannot answer before a recording has ended."""
+    if card.problem.task.resolution == "clip":
+        raise MienError(
+            "The model gives one prediction for a whole clip, so it cannot stream; use"
+            " `mien predict`, or train a model on ratings over time."
+        )
+    if card.step == "word":
+        raise MienError(
+            "The model's steps are words, which are timed against the whole recording, so it cannot"
+            " stream; prepare its corpus with --step HZ."
+        )
+
+
+class LiveModel:
+    """One recording, from `Model.stream`. Its rows are those of `Model.predict`.
+
+    Attributes:
+        columns: The keys of each row.
+        rate: Frames a second.
+        lag: Seconds of later frames that a row waits for: half the smoothing filter's width.
+    """
+
+    def __init__(self, card: Card, pipeline: Pipeline, id: str) -> None:
+        fitted, replay = pipeline.preprocessing, Replay(pipeline.predictor)
+        self._intakes = [Intake(*item, fitted, replay.batch) for item in card.layouts.items()]
+        self._outlet = Outlet(pipeline, replay.output)
+        self._step: list[Call] = [*(intake.pool for intake in self._intakes), *replay.calls]
+        self._pool, self._reach = fitted.timing.pool, fitted.timing.smoothing
+        self._id, self._modalities = id, card.layouts.keys()
+        self._frames, self._finished = 0, False
+        self.columns = ["id", "time", *self._outlet.columns]
+        self.rate = card.step if isinstance(card.step, float) else 1.0
+        self.lag = self._reach / self.rate
+
+    def push(
+        self,
+        features: ByModality,
+        present: ByModality = _NOTHING,
+        reliability: ByModality = _NOTHING,
+    ) -> list[Row]:
+        """Take the next frames, and return the rows that are ready. A refusal takes none of them.
+
+        Args:
+            features: Unscaled, (frames, columns) or one frame, and equally many of each modality.
+                NaN is a missing value. A frame of NaN, or a modality that is left out, is absent.
+            present: (frames,): false where a modality is absent, whatever its features.
+            reliability: (frames,), from 0 to 1, or the energy in dB of mien's voice. By default 1.
+        """
+        rows = []
+        for row in range(self._load(features, present, reliability)):
+            last = self._frames
+            step, slot = divmod(last, self._pool)
+            for intake in self._intakes:
+                intake.keep(row, slot)
+            # The delay is at least pool − 1 frames, so no frame waits for an unfinished step.
+            if slot == self._pool - 1:
+                for call in self._step:
+                    call()
+                self._outlet.keep(step)
+            self._frames += 1
+            if last >= self._reach:
+                rows.append(self._row(last - self._reach))
+        return rows
+
+    def finish(self) -> list[Row]:
+        """End the recording, and return the remaining rows."""
+        first = self._frames if self._finished else max(0, self._frames - self._reach)
+        self._finished = True
+        return [self._row(frame) for frame in range(first, self._frames)]
+
+    def _load(self, features: ByModality, present: ByModality, reliability: ByModality) -> int:
+        if self._finished:
+            raise MienError("This stream has finished; start another with model.stream().")
+        for name in (*features, *present, *reliability):
+            if name not in self._modalities:
+                raise unknown("modality", name, self._modalities)
+        counts = set()
+        for intake in self._intakes:
+            name = intake.name
+            counts.add(intake.load(features.get(name), present.get(name), reliability.get(name)))
+        counts.discard(None)
+        if len(counts) != 1:
+            raise MienError(
+                f"The chunk's modalities have {sorted(counts)} frames; give at least one modality,"  # type: ignore[type-var]
+                " and equally many frames of each, with NaN where one is absent."
+            )
+        return counts.pop() or 0
+
+    def _row(self, frame: int) -> Row:
+        self._outlet.fill(frame, self._frames - 1)
+        cells = self._id, frame / self.rate, *self._outlet.row.tolist()
+        return dict(zip(self.columns, cells, strict=True))

@@ -1,0 +1,136 @@
+"""A frame-level model on a recording that is decoded as it arrives."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mien.corpus.stream import Stream
+from mien.errors import MienError, needs_extra
+from mien.features import decoding
+from mien.features.decoding import Frame, Sound
+from mien.features.face import face_extractor
+from mien.features.recipe import Recipe
+from mien.features.voice import voice_extractor
+from mien.inference.card import Card
+from mien.inference.recipes import recipe_for
+from mien.inference.streaming.grid import Grid
+from mien.inference.streaming.live import LiveModel, Row, check_streams
+
+with needs_extra("media", "Streaming a recording"):
+    import av
+    from av.container import InputContainer
+
+PATIENCE = 30.0
+"""Seconds by which one track may fall behind the other before it counts as absent."""
+
+
+def live_recipe(card: Card) -> Recipe:
+    """How to make the model's features as a recording arrives, or why that cannot be done."""
+    check_streams(card)
+    recipe = recipe_for(card)
+    if "text" in recipe.made:
+        raise MienError(
+            "The model reads words, which are transcribed and timed against the whole recording, so"
+            " it cannot stream; train one with --modalities voice,face."
+        )
+    # As in `predict`, a modality that the model left out still decides where the frames end.
+    trained = Recipe.model_validate(card.recipe or {})
+    return recipe.changed(voice=trained.voice, face=recipe.face or trained.face)
+
+
+def open_input(name: str, format: str | None, options: Mapping[str, str]) -> InputContainer:
+    """A file, standard input for `-`, or a capture device of FFmpeg's `format`. Never a URL."""
+    if name != "-" and format is None and not options:
+        return decoding._open(Path(name))
+    if format is not None and format not in av.formats_available:
+        raise MienError(f"FFmpeg has no format {format!r} here; name one such as v4l2 or alsa.")
+    address, protocol = ("pipe:0", "pipe") if name == "-" else (name, "file")
+    allowed = {**options, "protocol_whitelist": protocol}
+    try:
+        return av.open(address, "r", format, options=allowed, metadata_errors="replace")
+    except (av.FFmpegError, ValueError) as error:
+        raise MienError(
+            f"{'Standard input' if name == '-' else name} cannot be opened"
+            f" ({getattr(error, 'strerror', error)}); check the input and its --format."
+        ) from error
+
+
+class LiveRecording:
+    """Iterate over it for the rows as they become ready, and then `finish`.
+
+    Attributes:
+        lag: The model's own, plus the longest look-ahead among the extractors.
+    """
+
+    def __init__(
+        self,
+        card: Card,
+        model: LiveModel,
+        container: InputContainer,
+        name: str,
+        face_models: Path | None = None,
+    ) -> None:
+        recipe = live_recipe(card)
+        self._model, self._layouts = model, card.layouts
+        kinds = {track.type for track in decoding._choose_tracks(container, True, True)}
+        self._voice = voice_extractor(recipe.voice) if recipe.voice and "audio" in kinds else None
+        self._face = None
+        if recipe.face and "video" in kinds:
+            self._face = face_extractor(recipe.face, face_models)
+        extractors = {n: e for n, e in (("voice", self._voice), ("face", self._face)) if e}
+        if not extractors.keys() & card.layouts.keys():
+            wanted = " or ".join(card.layouts)
+            raise MienError(f"{name} has no track with a {wanted}; name another input.")
+        for modality, extractor in extractors.items():
+            if extractor.lookahead is None:
+                raise MienError(f"The {modality} features need the whole recording; use others.")
+        self._lookahead = max(extractor.lookahead or 0.0 for extractor in extractors.values())
+        self.lag = model.lag + self._lookahead
+        self._grid = Grid(extractors, model.rate)
+        self._gaps: list[tuple[float, float]] = []
+        self._pieces = decoding.decode(
+            container, name, audio=bool(self._voice), video=bool(self._face)
+        )
+
+    def __iter__(self) -> Iterator[Row]:
+        for piece in self._pieces:
+            if isinstance(piece, Frame) and self._face:
+                self._grid.add("face", self._face.push(piece))
+            elif isinstance(piece, Sound) and self._voice:
+                self._gaps += [(piece.time, piece.end)] if piece.lost else []
+                self._add_voice(self._voice.push(piece.samples))
+            yield from self._predict(self._grid.take(piece.time - self._lookahead - PATIENCE))
+
+    def finish(self) -> list[Row]:
+        """The remaining rows, wherever the iteration stopped."""
+        if self._voice:
+            self._add_voice(self._voice.finish())
+        if self._face:
+            self._grid.add("face", self._face.finish())
+        return [*self._predict(self._grid.finish()), *self._timed(self._model.finish())]
+
+    def _add_voice(self, rows: Stream) -> None:
+        assert rows.intervals is not None
+        if len(rows):
+            middles = rows.intervals.mean(axis=1)
+            heard = np.searchsorted(np.ravel(self._gaps), middles) % 2 == 0
+            self._gaps = [gap for gap in self._gaps if gap[1] >= middles[-1]]
+            self._grid.add("voice", replace(rows, present=heard))
+
+    def _predict(self, frames: Mapping[str, Stream]) -> list[Row]:
+        if not frames:
+            return []
+        count = len(next(iter(frames.values())))
+        features, present, reliability = {}, {}, {}
+        for name, layout in self._layouts.items():
+            if (given := frames.get(name)) is None:
+                features[name] = np.full((count, len(layout.columns)), np.nan, np.float32)
+                continue
+            features[name], present[name] = given.values, given.present
+            reliability[name] = given.reliability
+        return self._timed(self._model.push(features, present, reliability))
+
+    def _timed(self, rows: list[Row]) -> list[Row]:
+        return [row | {"time": round(self._grid.start + row["time"], 9)} for row in rows]

@@ -1,0 +1,20 @@
+"""How streaming and export see the time loops of a network's `forward`."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from mien.nn.ragged import Ragged
+from mien.nn.sweep import Sweep, Trace
+
+Step = Callable[[Tensor, list[Tensor]], list[Tensor]]
+
+
+class Recorded(Ragged):
+    """Clips to which the layers hand their recurrences, to be written down rather than run."""
+
+    def scan(self, sweep: Sweep) -> Trace:
+        raise NotImplementedError
+
+    def fold(self, step: Step, rows: Tensor, sizes: list[int]) -> list[Tensor]:
+        raise NotImplementedError
