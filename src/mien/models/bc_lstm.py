@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mien.models.batch import Batch, Output
-from mien.models.network import Network, Phase, Problem
+from mien.models.network import Network, Phase, Problem, listed
 from mien.models.parts import clip_mean
 from mien.models.settings import NeuralSettings, Share, Size
 from mien.nn import LSTM, Dropout, Ragged
@@ -48,7 +48,7 @@ class BCLSTM(Network[BCLSTMSettings]):
 
     def __init__(self, problem: Problem, settings: BCLSTMSettings) -> None:
         super().__init__(problem, settings)
-        self.unimodal: Sequence[ContextualLSTM] = nn.ModuleList(  # type: ignore[assignment]
+        self.unimodal = listed(
             ContextualLSTM(problem, width, nn.Tanh(), settings) for width in problem.widths.values()
         )
         width = len(problem.widths) * settings.hidden_size

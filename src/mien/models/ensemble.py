@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 
 import torch
 from pydantic import Field
-from torch import nn
 
 from mien.models.batch import Batch, Output
-from mien.models.network import Network, Predictor, Problem
+from mien.models.network import Network, Predictor, Problem, listed
 from mien.models.settings import NeuralSettings
 
 
@@ -25,7 +24,7 @@ E = TypeVar("E", bound=EnsembleSettings)
 class Ensemble(Predictor[E]):
     def __init__(self, problem: Problem, settings: E, members: Sequence[Network[Any]]) -> None:
         super().__init__(problem, settings)
-        self.members: Sequence[Network[Any]] = nn.ModuleList(members)  # type: ignore[assignment]
+        self.members = listed(members)
 
     def first_only(self) -> "Ensemble[E]":
         """The one member that never learns from the corpus's validation split."""

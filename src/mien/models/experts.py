@@ -5,17 +5,22 @@ from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from mien.models.batch import Batch, Memory, Output
-from mien.models.network import Network, Phase, Problem
-from mien.models.settings import NeuralSettings, Size
+from mien.models.network import Network, Phase, Problem, listed
+from mien.models.settings import UNREGULARISED, NeuralSettings, Share, Size
 from mien.nn import PeepholeLSTM, run_together
 
 
 class ExpertSettings(NeuralSettings):
     batch_size: PositiveInt = 16
+    dropout: Share = 0.5
+    learning_rate: PositiveFloat = 2e-3
+    weight_decay: NonNegativeFloat = 2.0
+    averaging: NonNegativeFloat = 1.0
+    speaker_noise: NonNegativeFloat = 0.4
     layers: int = Field(1, ge=1, le=8)
     voice_hidden_size: Size | None = None
     """The size of the voice's LSTM, where it is not `hidden_size`."""
@@ -29,6 +34,7 @@ class FusionSettings(ExpertSettings):
 
 # Section 4.2. The decay, like the optimiser, dropout and window, is ours.
 PAPER: Mapping[str, Any] = {
+    **UNREGULARISED,
     "scaling": "minmax",
     "pool": 1,
     "loss": "mse",
@@ -38,9 +44,9 @@ PAPER: Mapping[str, Any] = {
     "batch_size": 256,
     "learning_rate": 0.01,
     "decay": 0.98,
+    "dropout": 0.2,
     "epochs": 100,
     "patience": 100,
-    "averaging": 0,
 }
 PAPER_FUSION: Mapping[str, Any] = {
     **PAPER,
@@ -93,9 +99,7 @@ class FusedExperts(Network[F]):
 
     def __init__(self, problem: Problem, settings: F) -> None:
         super().__init__(problem, settings)
-        self.experts: Sequence[Expert] = nn.ModuleList(  # type: ignore[assignment]
-            Expert(problem, [name], settings) for name in problem.widths
-        )
+        self.experts = listed(Expert(problem, [name], settings) for name in problem.widths)
         self.state_width = sum(expert.lstm.hidden_size for expert in self.experts)
 
     def fuse(self, h: Sequence[Tensor], batch: Batch) -> Output:

@@ -4,13 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from mien.models.batch import Batch, Output
-from mien.models.network import Network, Problem
-from mien.models.settings import NeuralSettings, Share
+from mien.models.network import Network, Problem, listed
+from mien.models.settings import UNREGULARISED, NeuralSettings
 from mien.nn import GRU, LSTM, Ragged, modality_gate, run_together
 
 
 class HGMNSettings(NeuralSettings):
-    input_dropout: Share = 0.0
     modality_gate: bool = True
     """Without it, the modalities are averaged."""
     temporal_gate: bool = True
@@ -25,24 +24,20 @@ def temporal_gate(z_gru: Tensor, steps: Ragged) -> Tensor:
 class HGMN(Network[HGMNSettings]):
     Settings = HGMNSettings
     # The paper prints no setting, so its preset only takes away what it does not mention.
-    presets = {"paper": {"averaging": 0, "input_dropout": 0, "label_smoothing": 0, "loss": "l1"}}
+    presets = {"paper": UNREGULARISED}
 
     def __init__(self, problem: Problem, settings: HGMNSettings) -> None:
         super().__init__(problem, settings)
         d = settings.hidden_size
-        self.encoders = nn.ModuleList(
-            LSTM(width, d, bidirectional=True) for width in problem.widths.values()
-        )
+        self.encoders = listed(LSTM(n, d, bidirectional=True) for n in problem.widths.values())
         self.gru = GRU(2 * d, d)
         self.dense = nn.Linear(2 * d, 2 * d)
         self.head = problem.head(3 * d)
-        self.input_dropout = nn.Dropout(settings.input_dropout)
         self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, batch: Batch) -> Output:
         steps = batch.steps
-        inputs = [self.input_dropout(x) for x in batch.inputs.values()]
-        runs = run_together(list(self.encoders), inputs, steps)  # eq. 1 and 2
+        runs = run_together(self.encoders, list(batch.inputs.values()), steps)  # eq. 1 and 2
         h = [run.output for run in runs]  # M of (N, 2d)
         gated = self.settings.modality_gate
         z, s = modality_gate(h) if gated else (torch.stack(h).mean(0), None)  # eq. 3 to 5

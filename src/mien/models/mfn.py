@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mien.models.batch import Batch, Output
-from mien.models.network import Network, Problem
+from mien.models.network import Network, Problem, listed
 from mien.models.parts import EncoderSettings, mlp, mlp_head
 from mien.models.settings import Size
 from mien.nn import LSTM, GatedMemory, Ragged, Run, run_together
@@ -40,9 +40,7 @@ class MemoryFusion(Network[M]):
         super().__init__(problem, settings)
         sizes, u = list(map(settings.size_of, problem.widths)), settings.memory_size
         dropout = settings.dropout
-        self.lstms: Sequence[LSTM] = nn.ModuleList(  # type: ignore[assignment]
-            map(LSTM, problem.widths.values(), sizes)
-        )
+        self.lstms = listed(map(LSTM, problem.widths.values(), sizes))
         self.proposal = mlp([width, settings.proposal_size, u], dropout)
         self.memory = GatedMemory(width, u, settings.retain_size, settings.update_size, dropout)
         self.head = mlp_head(problem, [sum(sizes) + u, settings.head_size], dropout)

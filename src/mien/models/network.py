@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 from torch import Tensor, nn
 
@@ -12,8 +12,14 @@ from mien.manifests import Frozen
 from mien.models.batch import Batch, Output
 from mien.models.settings import NeuralSettings, Settings
 
+Module = TypeVar("Module", bound=nn.Module)
 S = TypeVar("S", bound=Settings)
 N = TypeVar("N", bound=NeuralSettings)
+
+
+def listed(modules: Iterable[Module]) -> Sequence[Module]:
+    """A ModuleList that remembers the type of its members."""
+    return cast(Sequence[Module], nn.ModuleList(modules))
 
 
 class Problem(Frozen):

@@ -11,6 +11,9 @@ Loss = Literal["l1", "mse", "ccc", "l1+ccc"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Size = Annotated[int, Field(ge=1, le=8192)]
 
+UNREGULARISED = {"weight_decay": 0, "averaging": 0, "speaker_noise": 0, "label_smoothing": 0}
+"""Without the aids that neither paper mentions."""
+
 
 class Settings(Frozen):
     """What every model takes."""
@@ -30,18 +33,19 @@ class NeuralSettings(Settings):
     """What every model that the loop trains takes."""
 
     epochs: PositiveInt = 60
-    patience: PositiveInt = 10
+    patience: PositiveInt = 12
     """Epochs without a better validation score, after which a phase stops."""
     batch_size: PositiveInt = 32
     hidden_size: Size = 64
-    dropout: Share = 0.2
-    learning_rate: PositiveFloat = 2e-3
+    dropout: Share = 0.3
+    learning_rate: PositiveFloat = 3e-3
     decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     """What each epoch multiplies the learning rate by."""
-    weight_decay: NonNegativeFloat = 0.01
-    averaging: NonNegativeFloat = 0.0
+    weight_decay: NonNegativeFloat = 1.0
+    """AdamW's, lowered where it would take more than a tenth off the weights in an epoch."""
+    averaging: NonNegativeFloat = 3.0
     """Over about how many epochs the weights that are validated and kept are averaged."""
-    speaker_noise: NonNegativeFloat = 0.0
+    speaker_noise: NonNegativeFloat = 0.7
     """How far training clips are shifted as if by another speaker, in speakers' spreads."""
     loss: Loss | None = None
     """For regression. By default `l1` for clips and `ccc` for frames."""

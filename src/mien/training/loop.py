@@ -22,6 +22,9 @@ from mien.training.batching import Examples
 from mien.training.losses import task_loss, validation_error
 from mien.training.optimiser import Optimiser
 
+_MOST_DECAY = 0.1
+"""Of the weights, in an epoch. More would forget the start of a large corpus by its end."""
+
 
 class Epoch(Frozen):
     """One line of a training's history."""
@@ -63,7 +66,8 @@ def _run_phase(
     window = settings.window if network.problem.task.resolution == "frame" else None
     windows = math.ceil(np.median(training.lengths) / window) if window else 1
     updates = math.ceil(len(training.lengths) / settings.batch_size) * windows
-    optimiser = Optimiser(phase.parameters, settings.weight_decay, settings.averaging * updates)
+    weight_decay = min(settings.weight_decay, _MOST_DECAY / (updates * phase.learning_rate))
+    optimiser = Optimiser(phase.parameters, weight_decay, settings.averaging * updates)
     variations = with_speaker_noise(training, settings.speaker_noise, random)
     shuffle = Examples.shuffled_by_length if phase.by_length else Examples.shuffled
     schedule = _schedule(phase.warm_up, phase.epochs * updates)
