@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +8,11 @@ from pages import WORDS, spoken_corpus
 from toy import quick, toy_arrays, toy_corpus
 
 import mien
+from mien.corpus import Target
+from mien.corpus.building import build
+from mien.corpus.clip import Clip
+from mien.corpus.source import Record, Source
+from mien.corpus.stream import Layout, Stream
 from mien.features.decoding import Sound, decode_file
 from mien.report.playback import transcode
 
@@ -101,6 +107,19 @@ def test_a_recording_that_has_gone_leaves_a_page_without_it(tmp_path, visit, cap
     strongest = np.abs(importance).argmax()
     tint = page.locator("#transcript button").nth(strongest).get_attribute("class")
     assert tint == ("up" if importance[strongest] > 0 else "down")
+
+
+def test_features_without_a_clock_span_their_recording(film, tmp_path):
+    clips = [Clip(str(n), side, media=str(film)) for n, side in enumerate(["train", "valid"])]
+    record = Record({"voice": Stream(Layout.numbered(4), np.eye(4, dtype="f4"))})
+    task = mien.Task(kind="regression", targets=(Target(name="mood"),))
+    source = Source(clips, lambda: iter([record] * 2), task, np.float32([[0], [1]]))
+    corpus = mien.Corpus.of(build(source, None))
+    mien.explain(mien.train(corpus, "constant"), corpus, tmp_path / "page.html")
+    data = re.search(
+        '"application/json">(.*)</script>', (tmp_path / "page.html").read_text("utf-8")
+    )
+    assert json.loads(data[1])["steps"] == [[0, 2, 4, 6], [2, 4, 6, 8]]
 
 
 def test_each_class_can_be_explained(tmp_path, visit, command):

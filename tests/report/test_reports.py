@@ -1,4 +1,5 @@
 import dataclasses
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,6 +11,8 @@ from toy import quick, toy_arrays, toy_corpus
 
 import mien
 from mien.corpus.simulation import simulate_recordings
+from mien.evaluation.results import Comparison
+from mien.report.comparison import _read_back
 from mien.report.errors import confusion_counts, worst_errors
 from mien.report.predicted import Predicted, stretches
 from mien.report.wording import against_constant
@@ -100,8 +103,10 @@ def test_a_fault_in_drawing_keeps_the_model(tmp_path, command, monkeypatch, capl
     assert "no report" in caplog.text
 
 
-@pytest.mark.parametrize(("kind", "protocol"), [("classes", "--folds"), ("frame", "--dev-splits")])
-def test_compare_reports_the_best_models_own_predictions(tmp_path, command, kind, protocol):
+@pytest.mark.parametrize(
+    ("kind", "protocol"), [("classes", "--folds"), ("frame", "--dev-splits"), ("regression", "")]
+)
+def test_compare_reads_its_predictions_back_for_the_report(tmp_path, command, kind, protocol):
     arrays = toy_arrays(kind) | {"speaker": np.arange(36) // 2, "fold": np.arange(36) // 12}
     arrays["labels"] = {f"={name}": labels for name, labels in arrays["labels"].items()}
     ids = ["NA", *(f"={n:03}" if n % 2 else f"{n:03}" for n in range(1, 36))]
@@ -111,8 +116,13 @@ def test_compare_reports_the_best_models_own_predictions(tmp_path, command, kind
     command(f"compare {tmp_path}/corpus {options} -o {tmp_path}/out")
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert 'data-kind="models"' in page
-    assert f'data-kind="{"confusion" if kind == "classes" else "over-time"}"' in page
+    figure = {"classes": "confusion", "frame": "over-time", "regression": "predicted"}[kind]
+    assert f'data-kind="{figure}"' in page
     assert "Worst errors" in page
+    comparison = Comparison.read(tmp_path / "out")
+    best = _read_back(tmp_path / "out", comparison, corpus, "lstm:voice")
+    assert len(best.corpus) == comparison.corpus.clips
+    assert best.predictions["id"].tolist() == best.labels["id"].tolist()
     with pytest.raises(mien.MienError, match="another corpus"):
         mien.report.of_comparison(tmp_path / "out", toy_corpus(seed=1))
 
@@ -150,3 +160,14 @@ def test_stretches_are_the_runs_of_marked_steps():
     times = np.column_stack([np.arange(5), np.arange(1, 6)])
     assert stretches(times, np.array([1, 0, 0, 1, 1], bool)).tolist() == [[0, 1], [3, 5]]
     assert stretches(times, np.zeros(5, bool)).shape == (0, 2)
+
+
+def test_the_demo_calls_its_data_simulated(tmp_path, command, monkeypatch, visit):
+    monkeypatch.setattr(
+        mien, "train", partial(mien.train, settings={"epochs": 1, "hidden_size": 8})
+    )
+    assert "simulated" in command(f"demo -o {tmp_path}")
+    page = visit(tmp_path / "report.html")
+    assert page.locator(".simulated").count() == page.locator("section").count() == 2
+    assert "face alone" in page.locator("[data-kind=models] text").all_text_contents()
+    assert visit(tmp_path / "explanation.html").inner_text(".simulated") == "Simulated data"

@@ -25,7 +25,7 @@ from mien.report.drawing import Figure
 from mien.report.model import model_section
 from mien.report.page import is_simulated
 from mien.report.predicted import Predicted
-from mien.report.wording import against_constant, count
+from mien.report.wording import against_constant, count, listed
 
 _MOST_RANKINGS = 4
 _ROWS_AT_ONCE = 200_000
@@ -53,7 +53,7 @@ def of_comparison(folder: PathLike, corpus: Corpus | PathLike) -> Report:
     whose = f"{best}, seed {models[best].seeds[0]}."
     shown = [*tables(comparison), *(next(tables(comparison, n)) for n in names if len(names) > 1)]
     section = Section(
-        subject=f"{', '.join(names)} · {count(len(models), 'model')}"
+        subject=f"{listed(names)} · {count(len(models), 'model')}"
         f" · {count(comparison.corpus.clips, f'{comparison.split} clip')}",
         verdict=verdict,
         summary=" ".join([summary, *_chances(comparison, best)]),
@@ -115,15 +115,18 @@ def _chances(comparison: Comparison, best: str) -> Iterator[str]:
 def _read_back(folder: Path, comparison: Comparison, corpus: Corpus, name: str) -> Predicted:
     """The first seed's predictions. A clip that several splits score is taken from the first."""
     task, model = comparison.corpus.task, comparison.models[name]
-    text = ["model", "id", "fold", *(task.names if task.kind == "classes" else ())]
+    text = ["model", "id", *(task.names if task.kind == "classes" else ())]
     with pd.read_csv(
         folder / "predictions.csv",
         converters={str(escape(column)): unescape for column in text},
+        keep_default_na=False,
+        na_values=[""],
         chunksize=_ROWS_AT_ONCE,
     ) as chunks:
         rows = pd.concat(c[(c["model"] == name) & (c["seed"] == model.seeds[0])] for c in chunks)
     rows = rows.rename(columns=unescape)
-    rows = rows[rows["fold"] == rows.groupby("id")["fold"].transform("first")]
+    folds = rows["fold"].fillna(0)
+    rows = rows[folds == folds.groupby(rows["id"]).transform("first")]
     positions = pd.Index(corpus.clips["id"]).get_indexer(pd.Index(rows["id"].unique()))
     clips = corpus.subset(positions)
     return Predicted(

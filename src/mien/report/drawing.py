@@ -51,6 +51,8 @@ _STYLE: dict[str, Any] = {
     "ytick.major.size": 0,
     "lines.linewidth": 1.5,
     "lines.markersize": 5,
+    "lines.solid_capstyle": "butt",
+    "figure.constrained_layout.hspace": 0.07,
     "legend.frameon": False,
     "legend.columnspacing": 1.0,
     "legend.handlelength": 1.6,

@@ -63,7 +63,7 @@ def _confusion(pairs: pd.DataFrame, target: str) -> Figure:
         panel.set(xlabel="predicted", ylabel="labelled")
         panel.spines["bottom"].set_visible(False)
         panel.grid(False)
-        caption = "Numbers of clips, shaded by their share of the row. The diagonal is right."
+        caption = "Numbers of clips, shaded by their share of the row."
         return page.finish("confusion", f"Confusion matrix: {target}", caption)
 
 
@@ -93,7 +93,7 @@ def worst_errors(predicted: Predicted) -> Iterator[Table]:
     times = predicted.labels["time"].loc[worst.index].tolist() if task.resolution == "frame" else []
     columns = {
         "clip": list(clips["id"]),
-        "speaker": [speaker or "" for speaker in clips["speaker"]],
+        "speaker": list(clips["speaker"].mask(clips["speaker"] == clips["id"]).fillna("")),
         "at": [f"{time:.1f} s" for time in times],
         "target": list(worst["target"]) if len(task.names) > 1 else [],
         "labelled": list(map(show, worst["truth"])),

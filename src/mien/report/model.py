@@ -17,13 +17,13 @@ from mien.report.content import Report, Section, Table
 from mien.report.drawing import Figure
 from mien.report.page import is_simulated
 from mien.report.predicted import Predicted
-from mien.report.wording import against_constant, beats, count, number
+from mien.report.wording import against_constant, beats, count, listed, number
 
 _TRIAL_STEPS = 15_000
 """Robustness takes a dozen passes, and so is measured on about this many steps."""
 _CAVEATS = {
     "train": "The model learnt from these clips, so their scores say nothing about new ones.",
-    "valid": "These clips also chose the epoch to keep, so their scores are a little optimistic.",
+    "valid": "These clips also guided the training, so their scores are a little optimistic.",
 }
 
 
@@ -53,9 +53,13 @@ def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -
         summary += f" The model is ahead for {ahead:,} of {len(speakers):,} speakers."
     notes = [_CAVEATS[split]] if split in _CAVEATS else []
     if pipeline is not model.pipeline:
-        notes.append("This is the ensemble's first member alone: the others learnt from them.")
+        notes.append(
+            "This is the ensemble's first member alone: the others learnt from these clips."
+        )
+    if trial.clips < len(clips):
+        notes.append(f"Modalities and robustness are tried on a sample of {trial.clips:,} clips.")
     return Section(
-        subject=f"{', '.join(task.names)} from {', '.join(clips.modality_names)}"
+        subject=f"{listed(task.names)} from {', '.join(clips.modality_names)}"
         f" · {count(len(clips), f'{split} clip')} · seed {model.card.seed}",
         verdict=verdict,
         summary=summary,

@@ -9,6 +9,7 @@ import numpy as np
 from mien.errors import MienError
 from mien.features.decoding import Frame, Sound, decode_file
 from mien.features.extractor import SAMPLE_RATE
+from mien.progress import track
 
 _LONG = 300.0
 """Seconds beyond which a recording gets smaller and fewer pictures."""
@@ -39,7 +40,7 @@ def transcode(source: Path, start: float, end: float, output: Path) -> bool:
             audio.bit_rate = 32_000
             streams.append(audio)
         slot, samples = -1, 0
-        for piece in decode_file(source, start, end):
+        for piece in track(decode_file(source, start, end), "Converting"):
             if isinstance(piece, Sound):
                 heard = av.AudioFrame.from_ndarray(piece.samples[None], "fltp", "mono")
                 heard.sample_rate, heard.pts = SAMPLE_RATE, samples

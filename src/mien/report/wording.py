@@ -1,7 +1,9 @@
 """Scores in plain words."""
 
 import math
+from collections.abc import Sequence
 
+_MOST_LISTED = 4
 _NAMES = {"mae": "mean absolute error", "ccc": "concordance (CCC)", "wa": "balanced accuracy"}
 
 
@@ -19,6 +21,10 @@ def number(value: float) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(targets: Sequence[str]) -> str:
+    return ", ".join(targets) if len(targets) <= _MOST_LISTED else count(len(targets), "target")
 
 
 def beats(metric: str, score: float, other: float) -> bool:

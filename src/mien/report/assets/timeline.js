@@ -124,9 +124,10 @@ function thinned(run) {
 }
 
 function drawPrediction(canvas, { prediction, labels, margin }) {
-  const known = prediction.concat(labels?.filter((value) => value !== null) ?? []);
-  const low = data.probabilities ? 0 : known.reduce((a, b) => Math.min(a, b)) - margin;
-  const high = data.probabilities ? 1 : known.reduce((a, b) => Math.max(a, b)) + margin;
+  const known = labels?.filter((value) => value !== null) ?? [];
+  const extreme = (pick, shift) =>
+    known.reduce((a, b) => pick(a, b), prediction.reduce((a, b) => pick(a, b)) + shift);
+  const [low, high] = data.probabilities ? [0, 1] : [extreme(Math.min, -margin), extreme(Math.max, +margin)];
   const lane = new Lane(canvas, low, high);
   const power = 10 ** Math.floor(Math.log10(high - low || 1));
   lane.grid(ticks(low, high, 6, [0.2, 0.5, 1, 2].map((size) => size * power)));
