@@ -16,7 +16,7 @@ import mien
 from mien.training.timing import binomial_filter
 
 WIDTHS = {"voice": 76, "face": 400}
-RATE, FRAMES, ROUNDS = 25.0, 1000, 5
+RATE, FRAMES, ROUNDS = 25.0, 1000, 10
 
 
 def trained(name, **options):

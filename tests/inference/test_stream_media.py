@@ -98,6 +98,15 @@ def test_a_file_equals_predict(command, model, tmp_path, sounds, pictures):
     assert_predicts(command(f"stream {model} {path}").splitlines(), model, path)
 
 
+def test_a_face_at_nearly_the_models_rate_does_not_set_the_clock(command, model, tmp_path):
+    trained = mien.load(model)
+    mien.Model(trained.card.model_copy(update={"step": 10.0}), trained.pipeline).save(
+        tmp_path / "m"
+    )
+    path = write_recording(tmp_path / "take.mkv", [(0, hum(2))], film(0.02, 2, rate=29.7))
+    assert_predicts(command(f"stream {tmp_path}/m {path}").splitlines(), tmp_path / "m", path)
+
+
 def test_a_pipe_is_answered_before_it_ends(model, tmp_path):
     path = write_recording(tmp_path / "stdin.wav", [(0, hum(9))], codecs=["pcm_s16le"])
     line = [sys.executable, "-m", "mien", "stream", str(model), "-"]

@@ -113,7 +113,7 @@ def _own_rows(record: Record) -> int:
 def _grid(record: Record, step: Step, start: float, end: float) -> Seconds:
     ticking = _clocks([record.ratings, *record.streams.values()])
     if isinstance(step, float):
-        for clock in ticking:
+        for clock in () if record.regular else ticking:
             if clocks.same_rate(clocks.rate_of(clock), step):
                 grid = clocks.continued(clock, start, end)
                 inside = (grid[:, 0] > start - 0.5 / step) & (grid[:, 0] < end - clocks.TOLERANCE)

@@ -19,6 +19,8 @@ class Record:
     """Words without times, which span the clip evenly."""
     ratings: Stream | None = None
     """Frame labels, with one column per target of the task."""
+    regular: bool = False
+    """Whether steps at a rate are evenly spaced, even if a stream's own clock has that rate."""
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def decode_file(
 ) -> Iterator[Sound | Frame]:
     """Decode a local file, or a stretch of it, which equals that part of the whole."""
     landing = _find_landing(path, start or 0.0, audio, video)
-    with _open(path) as container:
+    with open_file(path) as container:
         if landing is not None:
             container.seek(landing)
         yield from decode(container, str(path), start, end, audio=audio, video=video)
@@ -67,11 +67,11 @@ def decode(
     Time zero is the start of the earliest track. Sound is gapless from `start` onwards.
     """
     start, end = start or 0.0, math.inf if end is None else end
-    if not _choose_tracks(container, audio=True, video=True):
+    if not choose_tracks(container, audio=True, video=True):
         raise BrokenRecordingError(f"{name} holds neither sound nor video; name a recording.")
     readers = {
         track.index: _Reader(track, name, _origin(container), start, end)
-        for track in _choose_tracks(container, audio, video)
+        for track in choose_tracks(container, audio, video)
     }
     reached = 0.0
     try:
@@ -91,7 +91,7 @@ def decode(
 
 def measure(path: Path) -> float:
     """How many seconds a file lasts, by its packets: not every header knows."""
-    with _open(path) as container:
+    with open_file(path) as container:
         try:
             return max(map(_end_of, container.demux()), default=0.0) - _origin(container)
         except av.FFmpegError as error:
@@ -163,7 +163,7 @@ class _Reader:
         return time
 
 
-def _open(path: Path) -> InputContainer:
+def open_file(path: Path) -> InputContainer:
     if not path.is_file():
         raise BrokenRecordingError(
             f"There is no file {path}; a recording must be a file on this machine."
@@ -183,7 +183,7 @@ def _open(path: Path) -> InputContainer:
     return container
 
 
-def _choose_tracks(container: InputContainer, audio: bool, video: bool) -> list[Track]:
+def choose_tracks(container: InputContainer, audio: bool, video: bool) -> list[Track]:
     """Of each kind that is wanted, the default track or else the first. Cover art is no video."""
     films = [t for t in container.streams.video if not t.disposition & Disposition.attached_pic]
     kinds: list[list[Track]] = [
@@ -204,11 +204,11 @@ def _find_landing(path: Path, start: float, audio: bool, video: bool) -> int | N
     """
     margin = 2 * _RUN_UP
     while margin < start:
-        with _open(path) as container, suppress(av.FFmpegError):
+        with open_file(path) as container, suppress(av.FFmpegError):
             origin = _origin(container)
             landing = round((origin + start - margin) * av.time_base)
             container.seek(landing)
-            if _keyed_by(container, _choose_tracks(container, audio, video), origin + start):
+            if _keyed_by(container, choose_tracks(container, audio, video), origin + start):
                 return landing
         margin *= 8
     return None
@@ -233,7 +233,7 @@ def _check_length(
 ) -> None:
     """Refuse a stretch that the file should hold but does not. `reached` is on the file's clock."""
     origin = _origin(container)
-    tracks = _choose_tracks(container, audio=True, video=True)
+    tracks = choose_tracks(container, audio=True, video=True)
     lengths = [float(t.duration * t.time_base) for t in tracks if t.duration and t.time_base]
     stated = max(lengths, default=(container.duration or 0) / av.time_base)
     reliable = container.format.name.split(",")[0] in _STATE_THEIR_LENGTH

@@ -105,7 +105,9 @@ def read_material(card: Card, inputs: Paths, **options: Unpack[Options]) -> Mate
     if not extracted.source.clips:
         raise MienError("\n".join(map(str, faults)))
     cut = table is None and any(clip.end is not None for clip in named)
-    return Material(_stored(extracted.source, card, recipe), faults, cut)
+    # Training took its frames from the ratings, not from the face, and so does a live stream.
+    regular = table is None and card.problem.task.resolution == "frame"
+    return Material(_stored(extracted.source, card, recipe, regular), faults, cut)
 
 
 def _table_source(table: Path, recipe: Recipe) -> Source:
@@ -154,7 +156,7 @@ def _transcribed(source: Source, recipe: Recipe, resources: Resources) -> Extrac
     return replace(heard, source=replace(heard.source, records=records))
 
 
-def _stored(source: Source, card: Card, recipe: Recipe) -> Corpus:
+def _stored(source: Source, card: Card, recipe: Recipe, regular: bool) -> Corpus:
     """A modality that no clip has is absent: a last, hidden clip gives the corpus its layout."""
 
     def records() -> Iterator[Record]:
@@ -162,7 +164,7 @@ def _stored(source: Source, card: Card, recipe: Recipe) -> Corpus:
         for record in source.records():
             for name in (name for name, stream in record.streams.items() if len(stream)):
                 unseen.pop(name, None)
-            yield record
+            yield replace(record, regular=regular)
         yield Record(
             {
                 name: Stream(layout, np.zeros((1, len(layout.columns)), "f4"), present=absent)

@@ -157,7 +157,7 @@ class Examples:
                 values, centres, gains = map(
                     np.ascontiguousarray, (modality.values, scaled.centres, scaled.gains)
                 )
-                _scale_and_pool(
+                scale_and_pool(
                     (values, modality.present, modality.reliability),
                     (centres, gains, scaled.scaling_of_clip[clips[part]], scaled.energy_range),
                     np.float32(scaled.limit),
@@ -189,7 +189,7 @@ def _add_scaled(
 
 
 @kernel
-def _scale_and_pool(
+def scale_and_pool(
     source: tuple[Floats, Flags, Floats],
     scaling: tuple[Floats, Floats, Indices, Floats],
     limit: np.float32,

@@ -7,30 +7,35 @@ from numpy.typing import ArrayLike
 
 from mien.compiled import kernel
 from mien.corpus.store import Modality
-from mien.corpus.stream import Flags, Floats, Layout
+from mien.corpus.stream import Flags, Floats, Indices, Layout
 from mien.errors import MienError
 from mien.inference.deployment import limit_of
 from mien.models.batch import Batch
-from mien.training.batching import _scale_and_pool
+from mien.training.batching import scale_and_pool
 from mien.training.compression import compressed
 from mien.training.preprocessing import Preprocessing
 
 
 class Intake:
-    """`load` a chunk, `keep` each of its frames, and `pool` when a step's frames are together."""
+    """`load` a chunk and `select` each frame. Then `keep` it, and `pool` once a step is whole."""
 
-    def __init__(self, name: str, layout: Layout, fitted: Preprocessing, batch: Batch) -> None:
+    def __init__(
+        self, name: str, layout: Layout, fitted: Preprocessing, batch: Batch, clock: Indices
+    ) -> None:
+        """`clock[0]` is the number of the latest frame."""
         self.name, self._layout, self._shape = name, layout, (len(layout.columns),)
         self._components = fitted.components.get(name)
         scaler, size = fitted.scalers[name], fitted.timing.pool
-        self._frames = np.zeros((size, len(scaler.centre)), np.float32)
-        self._present, self._trust = np.zeros(size, bool), np.ones(size, np.float32)
+        self._frame = np.empty((1, len(scaler.centre)), np.float32)
+        self._trust = np.ones(1, np.float32)
+        waiting = self._frame.repeat(size, 0), np.zeros(size, bool), self._trust.repeat(size)
+        self.keep = partial(_keep, self._frame[0], self._trust, clock, *waiting)
         self._chunk: Floats | None = None
         self._chunk_trust: Floats | None = None
         first = np.zeros(1, np.int64)
         self.pool = partial(
-            _scale_and_pool,
-            (self._frames, self._present, self._trust),
+            scale_and_pool,
+            waiting,
             (scaler.centre[None].copy(), scaler.gain[None].copy(), first, scaler.energy_range),
             np.float32(limit_of(fitted)),
             first,
@@ -68,12 +73,9 @@ class Intake:
         self._chunk = rows if self._components is None else self._compress(rows, self._components)
         return len(rows)
 
-    def keep(self, row: int, slot: int) -> None:
-        """Make the chunk's `row` the step's frame number `slot`."""
-        self._present[slot] = self._chunk is not None and _keep(
-            self._chunk, row, self._frames, slot
-        )
-        self._trust[slot] = 1.0 if self._chunk_trust is None else self._chunk_trust[row]
+    def select(self, row: int) -> None:
+        self._frame[0] = np.nan if self._chunk is None else self._chunk[row]
+        self._trust[0] = 1.0 if self._chunk_trust is None else self._chunk_trust[row]
 
     def _per_frame(self, what: str, values: ArrayLike, count: int) -> Floats:
         numbers = np.ascontiguousarray(values, np.float32)
@@ -91,11 +93,13 @@ class Intake:
 
 
 @kernel
-def _keep(chunk: Floats, row: int, frames: Floats, slot: int) -> bool:
-    """Copy a frame, with NaN for whatever is not finite, and say whether anything was."""
-    count = 0
-    for column in range(chunk.shape[1]):
-        finite = np.isfinite(chunk[row, column])
-        frames[slot, column] = chunk[row, column] if finite else np.float32(np.nan)
+def _keep(
+    frame: Floats, trust: Floats, clock: Indices, frames: Floats, present: Flags, trusts: Floats
+) -> None:
+    """Put a frame among those of its step, with NaN for whatever is not finite."""
+    slot, count = clock[0] % len(frames), 0
+    for column in range(len(frame)):
+        finite = np.isfinite(frame[column])
+        frames[slot, column] = frame[column] if finite else np.float32(np.nan)
         count += finite
-    return count > 0
+    present[slot], trusts[slot] = count > 0, trust[0]

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mien.errors import MienError, unknown
 from mien.inference.card import Card
+from mien.inference.streaming.fusion import Call, fuse
 from mien.inference.streaming.intake import Intake
 from mien.inference.streaming.outlet import Outlet
 from mien.inference.streaming.replay import Replay
-from mien.inference.streaming.shortcuts import Call
 from mien.training.pipeline import Pipeline
 
 Row = dict[str, Any]
@@ -47,9 +48,16 @@ class LiveModel:
 
     def __init__(self, card: Card, pipeline: Pipeline, id: str) -> None:
         fitted, replay = pipeline.preprocessing, Replay(pipeline.predictor)
-        self._intakes = [Intake(*item, fitted, replay.batch) for item in card.layouts.items()]
-        self._outlet = Outlet(pipeline, replay.output)
-        self._step: list[Call] = [*(intake.pool for intake in self._intakes), *replay.calls]
+        self._clock = clock = np.zeros(2, np.int64)
+        self._intakes = [
+            Intake(*item, fitted, replay.batch, clock) for item in card.layouts.items()
+        ]
+        self._outlet = outlet = Outlet(pipeline, replay.output, clock)
+        keep: list[Call] = [intake.keep for intake in self._intakes]
+        step: list[Call] = [*(intake.pool for intake in self._intakes), *replay.calls, outlet.keep]
+        # The delay is at least pool − 1 frames, so no frame waits for an unfinished step.
+        self._within_step: list[Call] = [*keep, outlet.fill]
+        self._ending_step = fuse([*keep, *step, outlet.fill])
         self._pool, self._reach = fitted.timing.pool, fitted.timing.smoothing
         self._id, self._modalities = id, card.layouts.keys()
         self._frames, self._finished = 0, False
@@ -73,25 +81,26 @@ class LiveModel:
         """
         rows = []
         for row in range(self._load(features, present, reliability)):
-            last = self._frames
-            step, slot = divmod(last, self._pool)
             for intake in self._intakes:
-                intake.keep(row, slot)
-            # The delay is at least pool − 1 frames, so no frame waits for an unfinished step.
-            if slot == self._pool - 1:
-                for call in self._step:
-                    call()
-                self._outlet.keep(step)
+                intake.select(row)
+            latest, frame = self._frames, self._frames - self._reach
+            self._clock[0], self._clock[1] = latest, frame
             self._frames += 1
-            if last >= self._reach:
-                rows.append(self._row(last - self._reach))
+            for call in self._within_step if self._frames % self._pool else self._ending_step:
+                call()
+            if frame >= 0:
+                rows.append(self._row(frame))
         return rows
 
     def finish(self) -> list[Row]:
         """End the recording, and return the remaining rows."""
         first = self._frames if self._finished else max(0, self._frames - self._reach)
-        self._finished = True
-        return [self._row(frame) for frame in range(first, self._frames)]
+        self._finished, rows = True, []
+        for frame in range(first, self._frames):
+            self._clock[1] = frame
+            self._outlet.fill()
+            rows.append(self._row(frame))
+        return rows
 
     def _load(self, features: ByModality, present: ByModality, reliability: ByModality) -> int:
         if self._finished:
@@ -112,6 +121,5 @@ class LiveModel:
         return counts.pop() or 0
 
     def _row(self, frame: int) -> Row:
-        self._outlet.fill(frame, self._frames - 1)
         cells = self._id, frame / self.rate, *self._outlet.row.tolist()
         return dict(zip(self.columns, cells, strict=True))

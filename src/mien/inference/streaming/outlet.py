@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mien.compiled import kernel
-from mien.corpus.stream import Floats
+from mien.corpus.stream import Floats, Indices
 from mien.inference.deployment import gains_of, margins_of, weight_names
 from mien.models.batch import Output
 from mien.training.pipeline import Pipeline
@@ -13,41 +13,51 @@ from mien.training.timing import binomial_filter
 
 
 class Outlet:
-    """`keep` each step of `output`. `fill(frame, last)` then puts a frame's `columns` in `row`."""
+    """`keep` each step's `output`. `fill` then puts the `columns` of a frame in `row`."""
 
-    def __init__(self, pipeline: Pipeline, output: Output) -> None:
+    def __init__(self, pipeline: Pipeline, output: Output, clock: Indices) -> None:
+        """`clock` holds the numbers of the latest frame, and of the frame to fill in."""
         task, fitted, margins = pipeline.task, pipeline.preprocessing, margins_of(pipeline)
         timing, modalities = fitted.timing, list(fitted.widths)
         ends = ("low", "high") if len(margins) else ()
         self.columns = [*task.names, *(f"{name}:{end}" for name in task.names for end in ends)]
-        self._values, self._weights = output.values.numpy()[0], np.zeros(0, np.float32)
+        values, weights = output.values.numpy(), np.zeros((1, 0, 0), np.float32)
         if output.weights is not None:
-            self._weights = output.weights.numpy()[0]
-            self.columns += weight_names(task, modalities, per_target=self._weights.ndim == 2)
+            weights = np.atleast_3d(output.weights.numpy())
+            self.columns += weight_names(task, modalities, per_target=output.weights.ndim == 3)
 
         # Rings of the steps that a frame can reach back to, and at −1 what stands before the first.
-        self._size = (timing.delay + 2 * timing.smoothing) // timing.pool + 2
-        gains, spread = gains_of(pipeline), fitted.label_spread
-        self._past_values = np.tile(fitted.prior / gains, (self._size + 1, 1))
-        shape = (self._size + 1, *self._weights.shape)
-        self._past_weights = np.full(shape, 1 / len(modalities), np.float32)
+        size = (timing.delay + 2 * timing.smoothing) // timing.pool + 3
+        gains = gains_of(pipeline)
+        past = (
+            np.tile(fitted.prior / gains, (size, 1)),
+            np.full((size, weights.size), 1 / len(modalities), np.float32),
+        )
         self.row = np.empty(len(self.columns), np.float32)
+        self.keep = partial(_keep, values[0], weights[0], clock, timing.pool, *past)
         self.fill = partial(
             _fill,
-            self._past_values,
-            self._past_weights.reshape(self._size + 1, -1),
+            *past,
             binomial_filter(timing.smoothing),
             timing.delay,
             timing.pool,
-            gains * spread,
+            gains * fitted.label_spread,
             fitted.label_centre.copy(),
             margins,
+            clock,
             self.row,
         )
 
-    def keep(self, step: int) -> None:
-        self._past_values[step % self._size] = self._values
-        self._past_weights[step % self._size] = self._weights
+
+@kernel
+def _keep(
+    values: Floats, weights: Floats, clock: Indices, pool: int, past: Floats, past_weights: Floats
+) -> None:
+    place = clock[0] // pool % (len(past) - 1)
+    for target, value in enumerate(values):
+        past[place, target] = value
+    for column, weight in enumerate(weights.flat):
+        past_weights[place, column] = weight
 
 
 @kernel
@@ -60,16 +70,15 @@ def _fill(
     scale: Floats,
     centre: Floats,
     margins: Floats,
+    clock: Indices,
     row: Floats,
-    frame: int,
-    last: int,
 ) -> None:
-    """The filter holds the values of the first frame and of the `last` beyond them."""
+    """The filter holds the values of the first frame and of the latest beyond them."""
 
     def place(of: int) -> int:
         return -1 if of < delay else (of - delay) // pool % (len(values) - 1)
 
-    targets, reach = len(scale), len(taps) // 2
+    last, frame, targets, reach = clock[0], clock[1], len(scale), len(taps) // 2
     row[:targets] = 0
     for tap in range(len(taps)):
         step = place(min(max(frame - reach + tap, 0), last))

@@ -43,7 +43,7 @@ def live_recipe(card: Card) -> Recipe:
 def open_input(name: str, format: str | None, options: Mapping[str, str]) -> InputContainer:
     """A file, standard input for `-`, or a capture device of FFmpeg's `format`. Never a URL."""
     if name != "-" and format is None and not options:
-        return decoding._open(Path(name))
+        return decoding.open_file(Path(name))
     if format is not None and format not in av.formats_available:
         raise MienError(f"FFmpeg has no format {format!r} here; name one such as v4l2 or alsa.")
     address, protocol = ("pipe:0", "pipe") if name == "-" else (name, "file")
@@ -74,7 +74,7 @@ class LiveRecording:
     ) -> None:
         recipe = live_recipe(card)
         self._model, self._layouts = model, card.layouts
-        kinds = {track.type for track in decoding._choose_tracks(container, True, True)}
+        kinds = {track.type for track in decoding.choose_tracks(container, True, True)}
         self._voice = voice_extractor(recipe.voice) if recipe.voice and "audio" in kinds else None
         self._face = None
         if recipe.face and "video" in kinds:

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from mien.inference.streaming.shortcuts import Call, shortcut
+from mien.inference.streaming.fusion import Call
+from mien.inference.streaming.shortcuts import shortcut
 from mien.models.batch import Batch, Memory
 from mien.models.network import Predictor
 from mien.nn import Ragged, operators
@@ -59,6 +60,7 @@ class _Tape(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.operations: list[_Operation] = []
+        self._written: set[int] = set()
 
     def __torch_function__(
         self, function: Any, _types: Any, args: Any = (), kwargs: Any = None
@@ -75,10 +77,11 @@ class _Tape(TorchFunctionMode):
                 kept.copy_(new)
 
         def bind() -> Sequence[Call]:
-            return shortcut(function.__name__, args, kwargs, result) or [again]
+            return shortcut(function.__name__, args, kwargs, result, self._written) or [again]
 
         if writes := changed or _memories(result) - reads:
             self.operations.append(_Operation(reads, writes, bind))
+            self._written |= writes
         return result
 
     def calls_for(self, needed: set[int]) -> list[Call]:
