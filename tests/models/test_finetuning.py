@@ -165,6 +165,7 @@ def test_noise_spoils_the_words_at_the_steps_that_it_strikes(model, corpus):
 def test_a_saved_model_needs_no_other_files(model, corpus, folder, tmp_path):
     model.save(tmp_path)
     assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".safetensors"}
+    assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
     expected = model.predict(corpus)
     pd.testing.assert_frame_equal(mien.load(tmp_path).predict(folder / "clips.csv"), expected)
     shutil.move(folder / "encoder", folder / "away")

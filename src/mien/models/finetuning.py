@@ -1,5 +1,6 @@
 """A pretrained text encoder that learns the task, and is mixed into an ensemble."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,8 @@ from mien.models.ensemble import Ensemble, EnsembleSettings
 from mien.models.network import Network, Phase, Problem
 from mien.models.settings import Settings
 
+_OWN_SETTINGS = {"weight_decay": 0.01, "averaging": 0, "speaker_noise": 0, "decay": 1}
+"""The other members' aids do not suit a short training whose rate falls to zero."""
 _WARM_UP = 0.1
 _MOST_PADDING = 128
 """Words of padding that cost about as much as one more pass through the encoder's weights."""
@@ -69,14 +72,13 @@ class TunedText(Network[FinetuneSettings]):
     reads_words = True
 
     def __init__(self, problem: Problem, settings: FinetuneSettings, model: str) -> None:
-        # Its rate falls to zero within a few epochs, so it needs no averaging and no early stop.
-        own = {"averaging": 0, "speaker_noise": 0, "decay": 1, "patience": settings.encoder_epochs}
+        own = _OWN_SETTINGS | {"patience": settings.encoder_epochs}
         super().__init__(problem, settings.model_copy(update=own))
         self.tokenizer, self.encoder = load_text_encoder(model)
         self.head = problem.head(self.encoder.config.hidden_size)
 
     def train(self, mode: bool = True) -> Self:
-        """Without dropout, under which layer norms would scale values otherwise than later."""
+        """Without dropout, which is slow and shifts the scale of regressed values."""
         super().train(mode).encoder.eval()
         return self
 
@@ -154,6 +156,9 @@ class TunableEnsemble(Ensemble[F]):
             with quiet_transformers():
                 self.tuned.encoder.save_pretrained(folder)
                 self.tuned.tokenizer.save_pretrained(folder)
+            # safetensors leaves its files readable by their owner alone.
+            for file in folder.glob("*.safetensors"):
+                shutil.copymode(folder / "config.json", file)
 
     def pretrained_weights(self) -> dict[str, Tensor]:
         return {} if self.tuned is None else self.tuned.encoder.state_dict(prefix="tuned.encoder.")
