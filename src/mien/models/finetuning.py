@@ -23,6 +23,7 @@ from mien.models.settings import Settings
 _OWN_SETTINGS = {"weight_decay": 0.01, "averaging": 0, "speaker_noise": 0, "decay": 1}
 """The other members' aids do not suit a short training whose rate falls to zero."""
 _WARM_UP = 0.1
+_MOST_KNOWN = 20_000
 _MOST_PADDING = 128
 """Words of padding that cost about as much as one more pass through the encoder's weights."""
 
@@ -76,10 +77,13 @@ class TunedText(Network[FinetuneSettings]):
         super().__init__(problem, settings.model_copy(update=own))
         self.tokenizer, self.encoder = load_text_encoder(model)
         self.head = problem.head(self.encoder.config.hidden_size)
+        self._known: dict[tuple[str, ...], Tensor] = {}
 
     def train(self, mode: bool = True) -> Self:
         """Without dropout, which is slow and shifts the scale of regressed values."""
         super().train(mode).encoder.eval()
+        if mode:
+            self._known.clear()
         return self
 
     def phases(self) -> Sequence[Phase]:
@@ -98,8 +102,15 @@ class TunedText(Network[FinetuneSettings]):
             )
         ]
 
+    @torch.no_grad()
     def forward(self, batch: Batch) -> Output:
-        return Output(self.head(self._encode(batch.transcripts())))
+        """It remembers its answers, as calibration and explanations ask for the same ones again."""
+        if len(self._known) > _MOST_KNOWN:
+            self._known.clear()
+        transcripts = list(map(tuple, batch.transcripts()))
+        new = [words for words in dict.fromkeys(transcripts) if words not in self._known]
+        self._known.update(zip(new, self.head(self._encode(new)), strict=True))
+        return Output(torch.stack([self._known[words] for words in transcripts]))
 
     def _in_mixed_precision(self, batch: Batch) -> Output:
         """For training only: in bfloat16 a prediction would vary with its batch mates."""
