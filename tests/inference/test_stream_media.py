@@ -143,7 +143,7 @@ def test_a_device(command, model):
     [
         ("missing.mp4", "There is no file"),
         ("missing.wav --format wav", "cannot be opened"),
-        ("missing --format nonsense", "no format 'nonsense'"),
+        ("missing --format nonsense", "format 'nonsense'"),
     ],
 )
 def test_bad_inputs(command, model, tmp_path, arguments, message):

@@ -138,7 +138,7 @@ def test_memory_does_not_grow(caf):
         ({"features": {"vioce": np.ones((2, 3))}}, "did you mean 'voice'"),
         ({"features": {"voice": np.ones((2, 4))}}, r"must be \(frames, 3\)"),
         ({"features": {"voice": [["a", "b", "c"]]}}, "must be numbers"),
-        ({"features": {"voice": np.ones((2, 3)), "face": np.ones((1, 4))}}, r"\[1, 2\] frames"),
+        ({"features": {"voice": np.ones((2, 3)), "face": np.ones((1, 4))}}, "equally many"),
         ({"features": {}}, "at least one modality"),
         ({"features": {"face": np.ones(4)}, "present": {"face": [1, 0]}}, r"must be \(1,\)"),
     ],

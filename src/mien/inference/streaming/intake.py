@@ -26,10 +26,10 @@ class Intake:
         self.name, self._layout, self._shape = name, layout, (len(layout.columns),)
         self._components = fitted.components.get(name)
         scaler, size = fitted.scalers[name], fitted.timing.pool
-        self._frame = np.empty((1, len(scaler.centre)), np.float32)
-        self._trust = np.ones(1, np.float32)
-        waiting = self._frame.repeat(size, 0), np.zeros(size, bool), self._trust.repeat(size)
-        self.keep = partial(_keep, self._frame[0], self._trust, clock, *waiting)
+        self._frame, trust = np.empty(len(scaler.centre), np.float32), np.ones(1, np.float32)
+        self._trust = trust.data.cast("B").cast("f")
+        waiting = np.tile(self._frame, (size, 1)), np.zeros(size, bool), trust.repeat(size)
+        self.keep = partial(_keep, self._frame, trust, clock, *waiting)
         self._chunk: Floats | None = None
         self._chunk_trust: Floats | None = None
         first = np.zeros(1, np.int64)
@@ -53,7 +53,7 @@ class Intake:
         if features is None:
             return None
         try:
-            rows = np.ascontiguousarray(features, np.float32)
+            rows = np.asarray(features, np.float32)
         except (TypeError, ValueError) as error:
             raise MienError(f"The {self.name!r} features must be numbers: {error}.") from error
         if rows.shape[1:] != self._shape:
@@ -74,7 +74,7 @@ class Intake:
         return len(rows)
 
     def select(self, row: int) -> None:
-        self._frame[0] = np.nan if self._chunk is None else self._chunk[row]
+        self._frame[...] = np.nan if self._chunk is None else self._chunk[row]
         self._trust[0] = 1.0 if self._chunk_trust is None else self._chunk_trust[row]
 
     def _per_frame(self, what: str, values: ArrayLike, count: int) -> Floats:

@@ -1,7 +1,6 @@
 """A frame-level model on features that arrive in chunks."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ Row = dict[str, Any]
 
 ByModality = Mapping[str, ArrayLike | None]
 
-_NOTHING: ByModality = MappingProxyType({})
+_NOTHING: ByModality = {}
 
 
 def check_streams(card: Card) -> None:
@@ -48,19 +47,18 @@ class LiveModel:
 
     def __init__(self, card: Card, pipeline: Pipeline, id: str) -> None:
         fitted, replay = pipeline.preprocessing, Replay(pipeline.predictor)
-        self._clock = clock = np.zeros(2, np.int64)
-        self._intakes = [
-            Intake(*item, fitted, replay.batch, clock) for item in card.layouts.items()
-        ]
+        clock = np.zeros(2, np.int64)
+        self._clock = clock.data  # A memoryview, which is quicker to write to than its array.
+        intakes = [Intake(*item, fitted, replay.batch, clock) for item in card.layouts.items()]
+        self._intakes = {intake.name: intake for intake in intakes}
         self._outlet = outlet = Outlet(pipeline, replay.output, clock)
-        keep: list[Call] = [intake.keep for intake in self._intakes]
-        step: list[Call] = [*(intake.pool for intake in self._intakes), *replay.calls, outlet.keep]
+        keep: list[Call] = [intake.keep for intake in intakes]
+        step: list[Call] = [*(intake.pool for intake in intakes), *replay.calls, outlet.keep]
         # The delay is at least pool − 1 frames, so no frame waits for an unfinished step.
         self._within_step: list[Call] = [*keep, outlet.fill]
         self._ending_step = fuse([*keep, *step, outlet.fill])
         self._pool, self._reach = fitted.timing.pool, fitted.timing.smoothing
-        self._id, self._modalities = id, card.layouts.keys()
-        self._frames, self._finished = 0, False
+        self._id, self._frames, self._finished = id, 0, False
         self.columns = ["id", "time", *self._outlet.columns]
         self.rate = card.step if isinstance(card.step, float) else 1.0
         self.lag = self._reach / self.rate
@@ -81,7 +79,7 @@ class LiveModel:
         """
         rows = []
         for row in range(self._load(features, present, reliability)):
-            for intake in self._intakes:
+            for intake in self._intakes.values():
                 intake.select(row)
             latest, frame = self._frames, self._frames - self._reach
             self._clock[0], self._clock[1] = latest, frame
@@ -106,20 +104,22 @@ class LiveModel:
         if self._finished:
             raise MienError("This stream has finished; start another with model.stream().")
         for name in (*features, *present, *reliability):
-            if name not in self._modalities:
-                raise unknown("modality", name, self._modalities)
-        counts = set()
-        for intake in self._intakes:
-            name = intake.name
-            counts.add(intake.load(features.get(name), present.get(name), reliability.get(name)))
-        counts.discard(None)
-        if len(counts) != 1:
-            raise MienError(
-                f"The chunk's modalities have {sorted(counts)} frames; give at least one modality,"  # type: ignore[type-var]
-                " and equally many frames of each, with NaN where one is absent."
-            )
-        return counts.pop() or 0
+            if name not in self._intakes:
+                raise unknown("modality", name, self._intakes)
+        count = None
+        for name, intake in self._intakes.items():
+            own = intake.load(features.get(name), present.get(name), reliability.get(name))
+            if count is None:
+                count = own
+            elif own not in (count, None):
+                raise MienError(
+                    f"The chunk has {own} frames of {name!r} but {count} of another modality; give"
+                    " equally many of each, with NaN where one is absent."
+                )
+        if count is None:
+            raise MienError("The chunk is empty; give the features of at least one modality.")
+        return count
 
     def _row(self, frame: int) -> Row:
         cells = self._id, frame / self.rate, *self._outlet.row.tolist()
-        return dict(zip(self.columns, cells, strict=True))
+        return dict(zip(self.columns, cells))  # noqa: B905 (a keyword would slow every frame)

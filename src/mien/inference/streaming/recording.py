@@ -44,8 +44,6 @@ def open_input(name: str, format: str | None, options: Mapping[str, str]) -> Inp
     """A file, standard input for `-`, or a capture device of FFmpeg's `format`. Never a URL."""
     if name != "-" and format is None and not options:
         return decoding.open_file(Path(name))
-    if format is not None and format not in av.formats_available:
-        raise MienError(f"FFmpeg has no format {format!r} here; name one such as v4l2 or alsa.")
     address, protocol = ("pipe:0", "pipe") if name == "-" else (name, "file")
     allowed = {**options, "protocol_whitelist": protocol}
     try:
