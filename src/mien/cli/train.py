@@ -14,7 +14,9 @@ from mien.files import check_replaceable
 def train(
     corpus: options.CorpusPath,
     output: options.OutputFolder,
-    model: Annotated[str | None, Option(metavar="NAME", help="Such as hgmn or caf.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="auto by default; or hgmn, caf, …")
+    ] = None,
     preset: options.Preset = None,
     targets: options.Targets = None,
     modalities: options.Modalities = None,

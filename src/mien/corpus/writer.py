@@ -111,9 +111,9 @@ class Writer(ExitStack):
             self._append(f"{position}.reliability", zeros[:, 0])
 
     def _append(self, name: str, array: ArrayLike) -> None:
-        self._write(name, np.asarray(array, DTYPES[name.rpartition(".")[2]]).tobytes())
+        self._write(name, np.ascontiguousarray(array, DTYPES[name.rpartition(".")[2]]).data)
 
-    def _write(self, name: str, content: bytes) -> None:
+    def _write(self, name: str, content: bytes | memoryview) -> None:
         if name not in self._files:
             self._files[name] = self.enter_context((self.folder / name).open("wb", _BUFFER))
         self._files[name].write(content)

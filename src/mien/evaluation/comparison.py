@@ -20,7 +20,7 @@ from mien.evaluation.tables import as_latex, as_markdown, long_table
 from mien.files import PathLike
 from mien.formats.csv_output import write_csv
 from mien.inference.scoring import headline
-from mien.models.registry import default_model
+from mien.models.registry import DEFAULT_MODEL
 from mien.training.config import Variant
 from mien.training.devices import checked_device
 
@@ -73,9 +73,7 @@ def compare(
     corpus = corpus if isinstance(corpus, Corpus) else Corpus.open(corpus)
     corpus, side = corpus.select(targets=targets, modalities=modalities), parse_split(split)
     names = [models] if isinstance(models, str) else [*models] or [*(variants or ())]
-    entries = resolve(
-        corpus, names or [default_model(corpus.task)], variants or {}, preset, settings or {}
-    )
+    entries = resolve(corpus, names or [DEFAULT_MODEL], variants or {}, preset, settings or {})
     divisions, numbers = divide(corpus, protocol, side), range(seed, seed + seeds)
     runner, device = Runner(jobs, threads, cluster), checked_device(device)
     # Seed by seed, so that an interrupted comparison has something of every model.

@@ -11,7 +11,7 @@ from mien.errors import MienError, unknown
 from mien.manifests import Frozen
 from mien.models.early import Unimodal
 from mien.models.network import Problem
-from mien.models.registry import MODELS, default_model, find_model, settings_for
+from mien.models.registry import DEFAULT_MODEL, MODELS, find_model, settings_for
 from mien.training.config import Variant
 
 BASELINE = "constant"
@@ -28,7 +28,7 @@ class Entry(Frozen):
     @classmethod
     def of(cls, corpus: Corpus, variant: Variant) -> "Entry":
         """Raise now whatever the model would raise on being built."""
-        name = variant.model or default_model(corpus.task)
+        name = variant.model or DEFAULT_MODEL
         model = find_model(name, corpus.task)
         settings = settings_for(name, variant.preset, variant.settings)
         corpus = corpus.select(modalities=variant.modalities)

@@ -81,12 +81,15 @@ def execute(run: Run) -> Outcome:
             raise _PrunedError
 
     entry, started = run.entry, time.perf_counter()
+    settings = dict(entry.settings)
+    if run.scored != "test" and "rotation" in settings:
+        settings["rotation"] = False  # No member may learn from the clips that are scored.
     validation, predictions = {}, pd.DataFrame()
     with suppress(_PrunedError):
         model = train(
             run.corpus,
             entry.model,
-            settings=entry.settings,
+            settings=settings,
             modalities=entry.modalities,
             seed=run.seed,
             device=run.device,

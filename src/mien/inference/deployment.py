@@ -1,22 +1,18 @@
-"""What streaming and export share: a pipeline that needs no corpus, and its outputs' names."""
+"""What streaming and export share: a pipeline that needs no corpus."""
 
 import copy
-from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
 import torch
 
-from mien.corpus import Corpus, Task
-from mien.corpus.stream import Floats
+from mien.corpus import Corpus
 from mien.errors import MienError
 from mien.inference.card import Card
 from mien.inference.compatibility import as_in_training
 from mien.inference.recordings import read_material
 from mien.ingest.recordings import Paths
 from mien.training.pipeline import Pipeline
-from mien.training.preprocessing import _MINMAX_LIMIT, Preprocessing
-from mien.training.scaling import LIMIT
+from mien.training.preprocessing import Preprocessing
 
 
 @torch.inference_mode(False)  # Tensors that are made in inference mode cannot be recorded.
@@ -32,31 +28,6 @@ def fixed(card: Card, pipeline: Pipeline, speaker: Corpus | Paths | None) -> Pip
         preprocessing = _for_speaker(card, preprocessing, speaker)
     predictor = copy.deepcopy(pipeline.predictor).cpu().eval().requires_grad_(False)
     return replace(pipeline, preprocessing=preprocessing, predictor=predictor, device="cpu")
-
-
-def limit_of(preprocessing: Preprocessing) -> float:
-    """Where scaled features are clipped."""
-    return _MINMAX_LIMIT if preprocessing.scaling == "minmax" else LIMIT
-
-
-def gains_of(pipeline: Pipeline) -> Floats:
-    """What calibration multiplies each of the network's outputs by."""
-    task = pipeline.task
-    gains = np.array(pipeline.calibration.gains or [1] * len(task.targets), np.float32)
-    return gains.repeat(task.widths)
-
-
-def margins_of(pipeline: Pipeline) -> Floats:
-    """Half the width of each target's interval, on the labels' scale; empty if it has none."""
-    if (margins := pipeline.calibration.margins) is None:
-        return np.zeros(0, np.float32)
-    return np.array(margins, np.float32) * pipeline.preprocessing.label_spread
-
-
-def weight_names(task: Task, modalities: Iterable[str], *, per_target: bool) -> list[str]:
-    """The prediction table's columns that hold the gate."""
-    gates = [f"{name}:weight" for name in task.names] if per_target else ["weight"]
-    return [f"{gate}:{modality}" for gate in gates for modality in modalities]
 
 
 def _for_speaker(card: Card, fitted: Preprocessing, clips: Corpus | Paths) -> Preprocessing:

@@ -1,6 +1,6 @@
 """Labels and predictions as tables, with one row per clip or frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,15 +24,14 @@ def prediction_table(corpus: Corpus, task: Task, estimates: Estimates) -> pd.Dat
             classes, part = (0, 1), np.hstack([1 - part, part])
         columns[target.name] = np.array(classes)[part.argmax(axis=1)]
         details |= {f"{target.name}:{name}": p for name, p in zip(classes, part.T, strict=True)}
-    if estimates.margins is not None:
+    if estimates.margins is not None and task.kind == "regression":
         for name, margin in zip(task.names, estimates.margins, strict=True):
             details |= {
                 f"{name}:low": columns[name] - margin,
                 f"{name}:high": columns[name] + margin,
             }
     if (weights := estimates.weights) is not None:
-        gates = [f"{name}:weight" for name in task.names] if weights.ndim == 3 else ["weight"]
-        names = [f"{gate}:{modality}" for gate in gates for modality in corpus.modality_names]
+        names = weight_names(task, corpus.modality_names, per_target=weights.ndim == 3)
         details |= dict(zip(names, weights.reshape(len(weights), -1).T, strict=True))
     return pd.DataFrame(columns | details)
 
@@ -68,6 +67,12 @@ def output_names(task: Task) -> list[str]:
     if task.kind == "regression":
         return task.names
     return [f"{t.name}:{name}" for t in task.targets for name in t.classes or ["1"]]
+
+
+def weight_names(task: Task, modalities: Iterable[str], *, per_target: bool) -> list[str]:
+    """The prediction table's columns that hold the gate."""
+    gates = [f"{name}:weight" for name in task.names] if per_target else ["weight"]
+    return [f"{gate}:{modality}" for gate in gates for modality in modalities]
 
 
 def _keys(corpus: Corpus, task: Task) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from mien.files import PathLike
 from mien.inference.card import Card
 from mien.inference.model import Model
 from mien.models.ensemble import EnsembleSettings
-from mien.models.registry import default_model, find_model, settings_for
+from mien.models.registry import DEFAULT_MODEL, find_model, settings_for
 from mien.training.devices import checked_device
 from mien.training.fitting import fit
 from mien.training.loop import Epoch, OnEpoch
@@ -44,7 +44,7 @@ def train(
         raise MienError(f"The seed cannot be {seed}; give a whole number from 0 up.")
     corpus = corpus if isinstance(corpus, Corpus) else Corpus.open(corpus)
     corpus = corpus.select(targets=targets, modalities=modalities)
-    name = model or default_model(corpus.task)
+    name = model or DEFAULT_MODEL
     predictor, chosen = find_model(name, corpus.task), settings_for(name, preset, settings)
     history = []
 

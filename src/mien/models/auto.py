@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mien.models.batch import Batch, Output
 from mien.models.finetuning import FinetuneSettings, TunableEnsemble
 from mien.models.hgmn import temporal_gate
-from mien.models.network import Network, Problem
+from mien.models.network import Network, Problem, listed
 from mien.models.settings import Share, Size
 from mien.nn import GRU, LSTM, Dropout, Linear, State, run_together
 from mien.nn.trailing import trailing_means
@@ -18,21 +18,22 @@ from mien.nn.trailing import trailing_means
 WINDOWS = (4, 16, 64)
 """Steps of context for frame targets."""
 
+_JOINT_SHARE = 0.3
+"""Of a prediction, what comes from the fused states. The modalities' own heads give the rest."""
 _INITIAL_TRUST = 2.0
 
 
 class AutoSettings(FinetuneSettings):
     hidden_size: Size = 48
-    averaging: NonNegativeFloat = 2.0
     patience: PositiveInt = 8
-    input_dropout: Share = 0.0
     modality_dropout: Share = 0.15
     """How often training hides a modality from a whole clip."""
-    own_heads: NonNegativeFloat = 0.5
+    own_loss: NonNegativeFloat = 0.5
     """The weight of the loss on each modality's own prediction."""
     summaries: bool = True
     """Whether those predictions also see the features' statistics over time."""
-    fused_share: float = 0.5
+    centring: bool = True
+    """Whether every second member encodes only how the features depart from their mean."""
 
 
 class Gate(nn.Module):
@@ -44,103 +45,105 @@ class Gate(nn.Module):
         self.trust = nn.Parameter(torch.full((modalities,), _INITIAL_TRUST))
         self.bias = nn.Parameter(torch.zeros(modalities))
 
-    def forward(self, h: Tensor, present: Tensor, reliability: Tensor) -> Tensor:
+    def forward(self, h: Tensor, batch: Batch) -> Tensor:
         """(N, M) from states (N, M, size). An absent modality's weight is exactly zero."""
-        scores = (h * self.query).sum(-1) + self.trust * reliability + self.bias
-        return scores.masked_fill(~present, -1e9).softmax(-1) * present
+        scores = (h * self.query).sum(-1) + self.trust * batch.reliability + self.bias
+        return scores.masked_fill(~batch.present, -1e9).softmax(-1) * batch.present
 
 
 class Member(Network[AutoSettings]):
-    """A prediction from the fused states, averaged with the modalities' own under the gate."""
+    """Mixes a prediction from the fused states with the modalities' own, under the gate."""
 
-    def __init__(self, problem: Problem, settings: AutoSettings, *, size: int, views: int) -> None:
-        """`size` is a state's width, and `views` the number of statistics of each feature."""
+    def __init__(self, problem: Problem, settings: AutoSettings, *, centred: bool) -> None:
         super().__init__(problem, settings)
         d, widths = settings.hidden_size, problem.widths.values()
-        self.encoders = nn.ModuleList(LSTM(width, d, bidirectional=size > d) for width in widths)
+        on_clips = problem.task.resolution == "clip"
+        size = 2 * d if on_clips else d
+        summary_widths = [2 * width + 1 if on_clips else len(WINDOWS) * width for width in widths]
+        self.centred = centred
+        self.encoders = listed(LSTM(width, d, bidirectional=on_clips) for width in widths)
         self.gate = Gate(len(widths), size)
         self.gru = GRU(size, d)
-        self.head = problem.head(d + size)
-        self.own_heads = nn.ModuleList(problem.head(size) for _ in widths)
-        self.summary_heads = nn.ModuleList(
-            nn.Sequential(
-                Linear(views * width, d), nn.Tanh(), Dropout(settings.dropout), problem.head(d)
-            )
-            for width in (widths if settings.summaries else ())
-        )
-        self.input_dropout = Dropout(settings.input_dropout)
         self.dropout = Dropout(settings.dropout)
+        self.joint_head = problem.head(d + size)
+        self.own_heads = listed(problem.head(2 * size if on_clips else size) for _ in widths)
+        self.summary_heads = listed(
+            nn.Sequential(Linear(width, 3 * d), nn.GELU(), self.dropout, problem.head(3 * d))
+            for width in (summary_widths if settings.summaries else ())
+        )
 
-    def visible(self, batch: Batch) -> tuple[list[Tensor], Tensor]:
-        """The inputs and their presence, less the modalities that training hides."""
-        if self.training and self.settings.modality_dropout and len(batch.inputs) > 1:
-            has = batch.steps.sum(batch.present.float()) > 0
-            luck = torch.rand(has.shape, device=has.device)
-            # A clip always keeps the luckiest of the modalities that it has.
-            kept = (luck > self.settings.modality_dropout) | (luck == (luck * has).amax(1, True))
-            batch = batch.hiding(batch.steps.repeat(~kept))
-        return [self.input_dropout(x) for x in batch.inputs.values()], batch.present
+    def with_modality_dropout(self, batch: Batch) -> Batch:
+        if not (self.training and self.settings.modality_dropout and len(batch.inputs) > 1):
+            return batch
+        has = batch.steps.sum(batch.present.float()) > 0  # (B, M)
+        luck = torch.rand(has.shape, device=has.device)
+        # A clip always keeps the luckiest of the modalities that it has.
+        kept = (luck > self.settings.modality_dropout) | (luck == (luck * has).amax(1, True))
+        return batch.hiding(batch.steps.repeat(~kept))
 
-    def combined(
+    def predict(
         self, fused: Tensor, states: Sequence[Tensor], summaries: Sequence[Tensor], weights: Tensor
     ) -> Output:
         own = [head(self.dropout(h)) for head, h in zip(self.own_heads, states, strict=True)]
-        if self.settings.summaries:
-            own = [
-                f + head(s) for f, head, s in zip(own, self.summary_heads, summaries, strict=True)
-            ]
+        for m, head in enumerate(self.summary_heads):
+            own[m] = own[m] + head(summaries[m])
         gated = (torch.stack(own, dim=-1) * weights.unsqueeze(1)).sum(-1)
-        share = self.settings.fused_share
-        values = share * self.head(self.dropout(fused)) + (1 - share) * gated
-        return Output(values, weights, side_values=[(self.settings.own_heads, f) for f in own])
+        values = _JOINT_SHARE * self.joint_head(self.dropout(fused)) + (1 - _JOINT_SHARE) * gated
+        return Output(values, weights, side_values=[(self.settings.own_loss, f) for f in own])
 
 
 class ClipMember(Member):
-    def __init__(self, problem: Problem, settings: AutoSettings) -> None:
-        super().__init__(problem, settings, size=2 * settings.hidden_size, views=2)
-
     def forward(self, batch: Batch) -> Output:
-        steps, (inputs, present) = batch.steps, self.visible(batch)
-        runs = run_together(list(self.encoders), inputs, steps)
-        h = torch.stack([run.output for run in runs], dim=1)  # (N, M, 2d)
-        weights = self.gate(h, present, batch.reliability)  # (N, M)
-        z = (h * weights.unsqueeze(-1)).sum(1)  # (N, 2d)
+        batch, steps = self.with_modality_dropout(batch), batch.steps
+        masks = batch.present.float().split(1, dim=1)  # M of (N, 1)
+        counts = [steps.sum(mask).clamp(min=1) for mask in masks]  # M of (B, 1)
+        inputs, summaries = [], []
+        for x, mask, count in zip(batch.inputs.values(), masks, counts, strict=True):
+            mean = steps.sum(x) / count
+            spread = (steps.sum(x * x) / count - mean * mean + 0.01).sqrt()
+            summaries.append(torch.cat([mean, spread, (count / 10).log()], dim=-1))
+            inputs.append((x - steps.repeat(mean)) * mask if self.centred else x)
+
+        h = [run.output for run in run_together(self.encoders, inputs, steps)]  # M of (N, 2d)
+        stacked = torch.stack(h, dim=1)
+        weights = self.gate(stacked, batch)  # (N, M)
+        z = (stacked * weights.unsqueeze(-1)).sum(1)  # (N, 2d)
         peaks = steps.max(temporal_gate(self.gru.run(z, steps).output, steps))  # (B, d)
 
-        share = present / steps.repeat(steps.sum(present.to(z)).clamp(min=1))  # of a mean
-        states = steps.sum(h * share.unsqueeze(-1)).unbind(1)  # M of (B, 2d)
-        summaries = []
-        for m, x in enumerate(inputs if self.settings.summaries else ()):
-            mean, square = steps.sum(x * share[:, m, None]), steps.sum(x * x * share[:, m, None])
-            summaries.append(torch.cat([mean, (square - mean * mean + 1e-2).sqrt()], dim=-1))
+        seen = [h_m * mask for h_m, mask in zip(h, masks, strict=True)]
+        states = [
+            torch.cat([steps.sum(h_m) / count, steps.max(h_m)], dim=-1)
+            for h_m, count in zip(seen, counts, strict=True)
+        ]  # M of (B, 4d)
         totals = steps.sum(weights)
         clip_weights = totals / totals.sum(-1, keepdim=True).clamp(min=1e-9)  # (B, M)
-        return self.combined(torch.cat([peaks, steps.mean(z)], -1), states, summaries, clip_weights)
+        return self.predict(torch.cat([peaks, steps.mean(z)], -1), states, summaries, clip_weights)
 
 
 class FrameMember(Member):
     """It looks only backwards, so that it can stream."""
 
-    def __init__(self, problem: Problem, settings: AutoSettings) -> None:
-        super().__init__(problem, settings, size=settings.hidden_size, views=len(WINDOWS))
-
     def forward(self, batch: Batch) -> Output:
-        steps, (inputs, present) = batch.steps, self.visible(batch)
+        batch, steps = self.with_modality_dropout(batch), batch.steps
+        memory: dict[str, State] = {}
+        inputs, summaries = [], []
+        for m, x in enumerate(batch.inputs.values()):
+            present, past = batch.present[:, m], batch.memory.get(f"past{m}")
+            assert not isinstance(past, tuple)
+            means, memory[f"past{m}"] = trailing_means(x, present, steps, WINDOWS, past)
+            summaries.append(means)
+            longest = means.chunk(len(WINDOWS), dim=1)[-1]
+            inputs.append((x - longest) * present.unsqueeze(1) if self.centred else x)
+
         names = [f"encoder{m}" for m in range(len(inputs))]
-        runs = run_together(list(self.encoders), inputs, steps, list(map(batch.memory.get, names)))
-        memory: dict[str, State] = {name: run.state for name, run in zip(names, runs, strict=True)}
+        runs = run_together(self.encoders, inputs, steps, [batch.memory.get(n) for n in names])
         h = torch.stack([run.output for run in runs], dim=1)  # (N, M, d)
-        weights = self.gate(h, present, batch.reliability)  # (N, M)
+        weights = self.gate(h, batch)  # (N, M)
         z = (h * weights.unsqueeze(-1)).sum(1)  # (N, d)
         fusion = self.gru.run(z, steps, batch.memory.get("gru"))
-        memory["gru"] = fusion.state
 
-        summaries = []
-        for m, x in enumerate(inputs if self.settings.summaries else ()):
-            past = batch.memory.get(f"past{m}")
-            means, memory[f"past{m}"] = trailing_means(x, present[:, m], steps, WINDOWS, past)
-            summaries.append(means)
-        output = self.combined(torch.cat([fusion.output, z], -1), h.unbind(1), summaries, weights)
+        memory |= {n: run.state for n, run in zip([*names, "gru"], [*runs, fusion], strict=True)}
+        output = self.predict(torch.cat([fusion.output, z], -1), h.unbind(1), summaries, weights)
         return replace(output, memory=memory)
 
 
@@ -150,6 +153,8 @@ class Auto(TunableEnsemble[AutoSettings]):
 
     def __init__(self, problem: Problem, settings: AutoSettings) -> None:
         member = FrameMember if problem.task.resolution == "frame" else ClipMember
-        super().__init__(
-            problem, settings, [member(problem, settings) for _ in range(settings.members)]
-        )
+        members = [
+            member(problem, settings, centred=settings.centring and number % 2 == 1)
+            for number in range(settings.members)
+        ]
+        super().__init__(problem, settings, members)

@@ -49,10 +49,7 @@ MODELS: dict[str, type[Predictor[Any]]] = {
     "lmf": LMF,
     "mult": MulT,
 }
-
-
-def default_model(task: Task) -> str:
-    return "caf" if task.resolution == "frame" else "hgmn"
+DEFAULT_MODEL = "auto"
 
 
 def find_model(name: str, task: Task | None = None) -> type[Predictor[Any]]:

@@ -16,6 +16,7 @@ from mien.training.pipeline import Pipeline
 from mien.training.preprocessing import frame_rate
 
 _SMOOTHING_SECONDS = (0.0, 0.1, 0.25, 0.5, 1.0, 2.0)
+_STRETCHES = (1.0, 1.1, 1.2, 1.35, 1.5)
 
 HeldOut = Sequence[tuple[Predictor[Any], Corpus]]
 """Predictors, each with labelled clips that it did not learn from."""
@@ -53,6 +54,11 @@ def finished(pipeline: Pipeline, training: Corpus, held_out: HeldOut) -> Pipelin
         pipeline = replace(pipeline, preprocessing=replace(preprocessing, timing=timings[best]))
         if isinstance(pipeline.predictor, Ensemble):
             stretch = _stretch(pipeline, training)
+    elif len(held_out) > 1:
+        # Only members that validate in turn give enough held-out clips to choose this on.
+        errors = [validation_error(task, torch.from_numpy(g * values), labels) for g in _STRETCHES]
+        gain = _STRETCHES[int(np.argmin(errors))]
+        stretch, values = (gain,) * len(task.targets), gain * values
     margins = conformal_margins(torch.from_numpy(values), labels)
     return replace(pipeline, calibration=Calibration(gains=stretch, margins=margins))
 

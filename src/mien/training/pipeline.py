@@ -47,6 +47,19 @@ class Pipeline:
     def task(self) -> Task:
         return self.predictor.problem.task
 
+    @property
+    def gains(self) -> Floats:
+        """What calibration multiplies each of the network's outputs by."""
+        gains = np.array(self.calibration.gains or [1] * len(self.task.targets), np.float32)
+        return gains.repeat(self.task.widths)
+
+    @property
+    def margins(self) -> Floats:
+        """Half the width of each target's interval, on the labels' scale. Classes have none."""
+        return (
+            np.array(self.calibration.margins or (), np.float32) * self.preprocessing.label_spread
+        )
+
     def examples(self, corpus: Corpus, *, labelled: bool = False) -> Examples:
         examples = self.preprocessing.examples(corpus, labelled=labelled)
         grouped, worded = self.predictor.context == "group", self.predictor.reads_words
@@ -54,12 +67,8 @@ class Pipeline:
 
     def estimate(self, corpus: Corpus, edit: Edit | None = None) -> Estimates:
         """Values or probabilities. `edit` changes each batch before the predictor sees it."""
-        outputs, margins = self.outputs(self.examples(corpus), edit), self.calibration.margins
-        return Estimates(
-            self.on_label_scale(outputs.values),
-            outputs.weights,
-            None if margins is None else np.float32(margins) * self.preprocessing.label_spread,
-        )
+        outputs = self.outputs(self.examples(corpus), edit)
+        return Estimates(self.on_label_scale(outputs.values), outputs.weights, self.margins)
 
     def constant(self, corpus: Corpus) -> Estimates:
         """The training prior, for every row of `corpus`."""
@@ -81,8 +90,7 @@ class Pipeline:
     def run(self, batch: Batch, lengths: Indices) -> Estimates:
         """The outputs for clips of `lengths` frames. A clip without any signal gets the prior."""
         output, timing = self.predictor(batch), self.preprocessing.timing
-        gains = np.float32(self.calibration.gains or [1] * len(self.task.targets))
-        values = output.values.cpu().numpy() * np.repeat(gains, self.task.widths)
+        values = output.values.cpu().numpy() * self.gains
         weights = None if output.weights is None else output.weights.cpu().numpy()
         seen = batch.present.any(dim=1).cpu().numpy()
         blank, even = ~np.logical_or.reduceat(seen, batch.steps.offsets[:-1]), 1 / len(batch.inputs)

@@ -56,9 +56,13 @@ class Preprocessing:
     def widths(self) -> dict[str, int]:
         return {name: len(scaler.centre) for name, scaler in self.scalers.items()}
 
+    @property
+    def limit(self) -> float:
+        """Where scaled features are clipped."""
+        return _MINMAX_LIMIT if self.scaling == "minmax" else LIMIT
+
     def examples(self, corpus: Corpus, *, labelled: bool = False) -> Examples:
         """`corpus` as the network sees it. Its labels are read only if they are asked for."""
-        limit = _MINMAX_LIMIT if self.scaling == "minmax" else LIMIT
         inputs = {}
         for name, modality in _compressed(corpus, self.components).items():
             scaler = self.scalers[name]
@@ -67,7 +71,7 @@ class Preprocessing:
                 tables = scaler.per_speaker(modality, corpus)
             else:
                 tables = scaler.centre[None], scaler.gain[None], np.zeros(len(corpus), np.int64)
-            inputs[name] = Scaled(modality, *tables, limit, scaler.energy_range)
+            inputs[name] = Scaled(modality, *tables, self.limit, scaler.energy_range)
         labels = self.labels(corpus) if labelled else None
         if labels is not None and corpus.task.resolution == "frame":
             labels = self.timing.to_steps(labels, corpus.lengths)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv1d, pad
 
-from mien.inference.deployment import gains_of, limit_of, margins_of
 from mien.inference.export.padded import Body, Padded
 from mien.models.batch import Batch
 from mien.training.losses import activate
@@ -29,7 +28,7 @@ class Graph(nn.Module):
         batch = self._batch(given, real)
         output = self.pipeline.predictor(batch)
 
-        values, weights = output.values * torch.tensor(gains_of(self.pipeline)), output.weights
+        values, weights = output.values * torch.tensor(self.pipeline.gains), output.weights
         prior, even = torch.tensor(fitted.prior), torch.tensor(1 / len(fitted.widths))
         seen = batch.steps.sum(batch.present.float()).sum(1) > 0  # (B,)
         on_frames = self.pipeline.task.resolution == "frame"
@@ -40,7 +39,7 @@ class Graph(nn.Module):
         values = activate(self.pipeline.task, _where(seen, values, prior))
         values = values * torch.tensor(fitted.label_spread) + torch.tensor(fitted.label_centre)
         outputs = {"values": values}
-        if len(margins := margins_of(self.pipeline)):
+        if len(margins := self.pipeline.margins):
             outputs["low"] = values - torch.tensor(margins)
             outputs["high"] = values + torch.tensor(margins)
         if weights is not None:
@@ -70,7 +69,7 @@ class Graph(nn.Module):
         return Batch(steps, inputs, torch.cat(present, 1), torch.cat(reliability, 1), groups=groups)
 
     def _scale(self, name: str, x: Tensor) -> Tensor:
-        scaler, limit = self.fitted.scalers[name], limit_of(self.fitted)
+        scaler, limit = self.fitted.scalers[name], self.fitted.limit
         if (components := self.fitted.components.get(name)) is not None:
             own, wide = x[..., : -len(components)], x[..., -len(components) :]
             x = torch.cat([own, wide.masked_fill(~_finite(wide), 0) @ torch.tensor(components)], -1)

@@ -10,9 +10,8 @@ import numpy as np
 from mien.errors import MienError, needs_extra
 from mien.files import replacing_file
 from mien.inference.card import Card
-from mien.inference.deployment import weight_names
 from mien.inference.export.samples import sample
-from mien.inference.tables import output_names
+from mien.inference.tables import output_names, weight_names
 from mien.training.pipeline import Pipeline
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

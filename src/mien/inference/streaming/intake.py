@@ -9,7 +9,6 @@ from mien.compiled import kernel
 from mien.corpus.store import Modality
 from mien.corpus.stream import Flags, Floats, Indices, Layout
 from mien.errors import MienError
-from mien.inference.deployment import limit_of
 from mien.models.batch import Batch
 from mien.training.batching import scale_and_pool
 from mien.training.compression import compressed
@@ -37,7 +36,7 @@ class Intake:
             scale_and_pool,
             waiting,
             (scaler.centre[None].copy(), scaler.gain[None].copy(), first, scaler.energy_range),
-            np.float32(limit_of(fitted)),
+            np.float32(fitted.limit),
             first,
             first + size,
             size,

@@ -6,7 +6,7 @@ import numpy as np
 
 from mien.compiled import kernel
 from mien.corpus.stream import Floats, Indices
-from mien.inference.deployment import gains_of, margins_of, weight_names
+from mien.inference.tables import weight_names
 from mien.models.batch import Output
 from mien.training.pipeline import Pipeline
 from mien.training.timing import binomial_filter
@@ -17,7 +17,7 @@ class Outlet:
 
     def __init__(self, pipeline: Pipeline, output: Output, clock: Indices) -> None:
         """`clock` holds the numbers of the latest frame, and of the frame to fill in."""
-        task, fitted, margins = pipeline.task, pipeline.preprocessing, margins_of(pipeline)
+        task, fitted, margins = pipeline.task, pipeline.preprocessing, pipeline.margins
         timing, modalities = fitted.timing, list(fitted.widths)
         ends = ("low", "high") if len(margins) else ()
         self.columns = [*task.names, *(f"{name}:{end}" for name in task.names for end in ends)]
@@ -28,7 +28,7 @@ class Outlet:
 
         # Rings of the steps that a frame can reach back to, and at −1 what stands before the first.
         size = (timing.delay + 2 * timing.smoothing) // timing.pool + 3
-        gains = gains_of(pipeline)
+        gains = pipeline.gains
         past = (
             np.tile(fitted.prior / gains, (size, 1)),
             np.full((size, weights.size), 1 / len(modalities), np.float32),
