@@ -14,9 +14,7 @@ from mien.files import check_replaceable
 def train(
     corpus: options.CorpusPath,
     output: options.OutputFolder,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="auto by default; or hgmn, caf, …")
-    ] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="By default, auto.")] = None,
     preset: options.Preset = None,
     targets: options.Targets = None,
     modalities: options.Modalities = None,

@@ -38,7 +38,7 @@ def clips_from_columns(count: int, columns: Mapping[str, PerClip | None]) -> lis
         if column is not None:
             _check_count(name, column, count)
             parse = parsers.get(name, str)
-            cells[name] = [None if pd.isna(cell) else parse(cell) for cell in column]  # type: ignore[operator]
+            cells[name] = [None if pd.isna(cell) else parse(cell) for cell in column]
     return [Clip(**dict(zip(cells, row, strict=True))) for row in zip(*cells.values(), strict=True)]
 
 
@@ -99,7 +99,7 @@ def _frame_task(names: Sequence[str], kind: Kind | None, rate: float | None) -> 
 def _stream(rows: Floats, rate: float | None, reliability: ArrayLike | None) -> Stream:
     layout = Layout.numbered(rows.shape[1])
     clock = clocks.at_rate(len(rows), rate) if rate and len(rows) > 1 else None
-    stream = Stream(layout, rows, clock, present=~np.isnan(rows).all(axis=1))
+    stream = Stream(layout, rows, clock, present=np.asarray(~np.isnan(rows).all(axis=1)))
     return stream if reliability is None else stream.trusted(reliability, "`reliability`")
 
 

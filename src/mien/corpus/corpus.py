@@ -26,7 +26,8 @@ from mien.files import PathLike, replacing_folder
 
 def ranges(starts: Indices, lengths: Indices) -> Indices:
     """The runs `start, start + 1, …` of the given lengths, end to end."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    shifts: Indices = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +181,7 @@ class Corpus:
         """(clips, targets), or (steps, targets) for frame targets. NaN is unlabelled."""
         rows = self.steps if self.task.resolution == "frame" else self.rows
         assert self.store.manifest.task is not None
-        return self.store.labels[np.ix_(rows, self.store.manifest.task.index(self.target_names))]
+        return self.store.labels[rows[:, None], self.store.manifest.task.index(self.target_names)]
 
     @property
     def layouts(self) -> dict[str, Layout]:

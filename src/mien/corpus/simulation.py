@@ -37,17 +37,15 @@ def simulate_clips(count: int = 1000, seed: int = 0) -> Corpus:
     random = np.random.default_rng(seed)
     scene = _Scene(random)
     moods = random.normal(size=(count, 2))
-    feelings = [np.tile(mood, (random.integers(10, 30), 1)) for mood in moods]
+    feelings = [np.tile(mood, (int(random.integers(10, 30)), 1)) for mood in moods]
     return scene.corpus(feelings, {"sentiment": list(moods[:, 1].clip(-3, 3))}, stretch=25)
 
 
 def _drift(random: np.random.Generator, frames: int) -> Array:
     """Two curves of unit variance that turn about every second."""
-    window = np.hanning(25)
+    window = np.hanning(25) / np.linalg.norm(np.hanning(25))
     noise = random.normal(size=(2, frames + len(window) - 1))
-    return np.column_stack([np.convolve(row, window, "valid") for row in noise]) / np.linalg.norm(
-        window
-    )
+    return np.column_stack([np.convolve(row, window, "valid") for row in noise])
 
 
 class _Scene:

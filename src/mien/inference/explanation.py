@@ -172,4 +172,5 @@ def _spans(times: Seconds, words: Sequence[Word]) -> Indices:
         edges = np.sort([edge for word in words for edge in (word.start, word.end)])
         spans = np.unique(np.searchsorted(edges, times.mean(axis=1)), return_inverse=True)[1]
     most = _MOST_PASSES * (4 if words else 1)
-    return spans * min(most, spans[-1] + 1) // (spans[-1] + 1)
+    count = int(spans[-1]) + 1
+    return spans * min(most, count) // count

@@ -13,7 +13,7 @@ from mien.training.pipeline import Estimates
 
 def prediction_table(corpus: Corpus, task: Task, estimates: Estimates) -> pd.DataFrame:
     """`id`, `time`, each target's value or class, then probabilities, intervals and the gate."""
-    columns, details = _keys(corpus, task), {}
+    columns, details = _keys(corpus, task), dict[str, Any]()
     parts = np.split(estimates.values, np.cumsum(task.widths)[:-1], axis=1)
     for target, part in zip(task.targets, parts, strict=True):
         classes: Sequence[str | int] = target.classes

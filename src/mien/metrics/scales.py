@@ -70,7 +70,7 @@ def customary_scores(
 ) -> dict[str, float]:
     """The class scores that papers derive from values predicted on `scale`."""
     y, p = paired(truth, prediction, np.float64)
-    scores = {}
+    scores: dict[str, float] = {}
     for rule in _BINARY_RULES.get(scale, ()):
         signs = binarise(y, p, rule=rule)
         scores |= {f"acc2_{rule}": accuracy(*signs), f"f1_{rule}": weighted_f1(*signs)}

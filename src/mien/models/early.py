@@ -25,7 +25,7 @@ class EarlyFusion(Network[ExpertSettings]):
 class Unimodal(EarlyFusion):
     """The LSTM of a single modality (section 3.1)."""
 
-    presets = {"paper": PAPER}
+    presets = {"paper": {**PAPER}}
 
     def __init__(self, problem: Problem, settings: ExpertSettings) -> None:
         if len(problem.widths) > 1:

@@ -10,6 +10,7 @@ from pydantic import Field
 from mien.models.batch import Batch, Output
 from mien.models.network import Network, Predictor, Problem, listed
 from mien.models.settings import NeuralSettings
+from mien.nn import State
 
 
 class EnsembleSettings(NeuralSettings):
@@ -31,7 +32,7 @@ class Ensemble(Predictor[E]):
         return Ensemble(self.problem, self.settings, [self.members[0]]).eval()
 
     def forward(self, batch: Batch) -> Output:
-        outputs, memory = [], {}
+        outputs, memory = [], dict[str, State]()
         for number, member in enumerate(self.members):
             prefix = f"{number}."
             own = {

@@ -123,7 +123,8 @@ class Examples:
         return [Token(w.text, int(first_row + step)) for w, step in zip(words, steps, strict=True)]
 
     def _counts(self, clips: Indices, first: int, most: int | None) -> Indices:
-        return (self.lengths[clips] - first).clip(max=most)
+        left = self.lengths[clips] - first
+        return left if most is None else left.clip(max=most)
 
     @cached_property
     def _group_of_clip(self) -> Indices:

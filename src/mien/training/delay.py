@@ -20,7 +20,7 @@ def fit_svr(x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.float6
 
     In that form it has a closed solution, so one factorisation serves every candidate delay.
     """
-    return np.linalg.solve(x.T @ x + np.eye(x.shape[1]) / (2 * _C), x.T @ y)
+    return np.asarray(np.linalg.solve(x.T @ x + np.eye(x.shape[1]) / (2 * _C), x.T @ y), np.float64)
 
 
 def choose_delay(frames: Examples, labels: Floats, rate: float) -> int:
@@ -29,7 +29,7 @@ def choose_delay(frames: Examples, labels: Floats, rate: float) -> int:
     longest = min(round(LONGEST_DELAY * rate), int(np.median(lengths)) // 4)
     # Every candidate is judged on the same frames.
     rows = ranges(np.cumsum(lengths) - lengths, np.maximum(lengths - longest, 0))
-    rated = ~np.isnan(labels).all(axis=1)
+    rated = np.isfinite(labels).sum(axis=1) > 0
     rows = rows[rated[rows] & rated[rows + longest]]
     if not longest or len(rows) < 2:
         return 0

@@ -33,7 +33,8 @@ class Estimates:
 
 def without_signal(corpus: Corpus) -> Flags:
     """The clips in which every modality is absent."""
-    return ~np.any([corpus.covers(modality) for modality in corpus.modalities.values()], axis=0)
+    covered = [corpus.covers(modality) for modality in corpus.modalities.values()]
+    return np.asarray(~np.any(covered, axis=0))
 
 
 @dataclass(frozen=True)
@@ -106,5 +107,5 @@ class Pipeline:
         return Estimates(values, weights)
 
     def on_label_scale(self, outputs: Floats) -> Floats:
-        activated = activate(self.task, torch.from_numpy(outputs)).numpy()
+        activated: Floats = activate(self.task, torch.from_numpy(outputs)).numpy()
         return activated * self.preprocessing.label_spread + self.preprocessing.label_centre

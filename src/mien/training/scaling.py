@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from mien.corpus import Corpus
 from mien.corpus.corpus import ranges
@@ -55,7 +56,8 @@ class Scaler:
         With few clips they stay near the population's, and one lone clip is never scaled against
         itself. Row 0 is the population's.
         """
-        centres, gains = [self.centre], [self.gain]
+        centres: list[ArrayLike] = [self.centre]
+        gains: list[ArrayLike] = [self.gain]
         speaker_of = np.zeros(len(corpus), np.int64)
         covered = np.flatnonzero(corpus.covers(modality))
         speakers = corpus.clips["speaker"].iloc[covered]
