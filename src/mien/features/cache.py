@@ -25,7 +25,7 @@ from mien.files import cache_folder, replacing_file
 
 # Each part, which is also the name of its package, and the recipe's field that asks for it.
 _SETTINGS = {"voice": "voice", "face": "face", "text": "whisper"}
-_SHARED_CODE = ("decoding.py", "footage.py", "soundtrack.py", "recording.py", "cache.py")
+_SHARED_CODE = ("decoding", "footage", "soundtrack", "recording", "pretrained", "cache")
 
 
 def content_digest(path: Path) -> str:
@@ -141,5 +141,5 @@ def _model_version(name: str) -> list[Any]:
 def _code_version(part: str) -> str:
     """A digest of the code that makes a part: unlike a number, nobody can forget to raise it."""
     here = Path(__file__).parent
-    files = [*(here / name for name in _SHARED_CODE), *sorted((here / part).glob("*.py"))]
+    files = [*(here / f"{name}.py" for name in _SHARED_CODE), *sorted((here / part).glob("*.py"))]
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()

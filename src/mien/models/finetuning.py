@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from mien.corpus import Corpus
 from mien.errors import MienError
+from mien.features.pretrained import quiet_transformers
 from mien.features.text.encoder import load_text_encoder, pool_words
-from mien.features.text.pretrained import quiet_transformers
 from mien.models.batch import Batch, Output
 from mien.models.ensemble import Ensemble, EnsembleSettings
 from mien.models.network import Network, Phase, Problem

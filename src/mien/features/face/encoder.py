@@ -7,7 +7,7 @@ import numpy as np
 from mien.corpus.stream import Floats, Layout
 from mien.errors import MienError
 from mien.features.face.tracking import Face
-from mien.features.text.pretrained import load_network, load_part
+from mien.features.pretrained import load_network, load_part
 
 CROP = 224
 

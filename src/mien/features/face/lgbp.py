@@ -4,7 +4,7 @@ import functools
 from collections import deque
 
 import numpy as np
-import scipy.fft
+import scipy  # It loads `fft` at first use, which commands without this descriptor are spared.
 from numpy.typing import NDArray
 
 from mien.compiled import kernel

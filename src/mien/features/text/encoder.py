@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mien.corpus.stream import Floats
 from mien.errors import MienError
-from mien.features.text.pretrained import load_network, load_part
+from mien.features.pretrained import load_network, load_part
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -3,7 +3,7 @@
 from mien.corpus.stream import Floats
 from mien.errors import MienError
 from mien.features.extractor import SAMPLE_RATE
-from mien.features.text.pretrained import load_network, load_part
+from mien.features.pretrained import load_network, load_part
 from mien.features.voice.blocks import Analysis, excerpt
 
 WHISPER_HOP = 320
