@@ -24,7 +24,7 @@ def prediction_table(corpus: Corpus, task: Task, estimates: Estimates) -> pd.Dat
             classes, part = (0, 1), np.hstack([1 - part, part])
         columns[target.name] = np.array(classes)[part.argmax(axis=1)]
         details |= {f"{target.name}:{name}": p for name, p in zip(classes, part.T, strict=True)}
-    if estimates.margins is not None and task.kind == "regression":
+    if estimates.margins is not None:
         for name, margin in zip(task.names, estimates.margins, strict=True):
             details |= {
                 f"{name}:low": columns[name] - margin,

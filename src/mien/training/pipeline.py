@@ -69,7 +69,8 @@ class Pipeline:
     def estimate(self, corpus: Corpus, edit: Edit | None = None) -> Estimates:
         """Values or probabilities. `edit` changes each batch before the predictor sees it."""
         outputs = self.outputs(self.examples(corpus), edit)
-        return Estimates(self.on_label_scale(outputs.values), outputs.weights, self.margins)
+        margins = self.margins if self.calibration.margins else None
+        return Estimates(self.on_label_scale(outputs.values), outputs.weights, margins)
 
     def constant(self, corpus: Corpus) -> Estimates:
         """The training prior, for every row of `corpus`."""
