@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench check-wheel
 
 install: .venv/extras
 
@@ -20,6 +20,14 @@ lint: .venv/extras
 
 bench: .venv/core
 	$(BIN)/python benchmarks/recurrent.py
+
+# The wheel, without extras, runs the demo in a new environment outside the checkout.
+check-wheel:
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(PYTHON) -m venv $$scratch/env && \
+	$$scratch/env/bin/pip wheel --quiet --no-deps --wheel-dir $$scratch . && \
+	$$scratch/env/bin/pip install --quiet --no-compile --constraint constraints.txt $$scratch/*.whl && \
+	cd $$scratch && env/bin/mien demo -o demo
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
