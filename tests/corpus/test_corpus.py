@@ -2,6 +2,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from toy import toy_arrays, toy_corpus
 
@@ -25,6 +26,36 @@ def test_what_goes_in_comes_out_after_saving(tmp_path):
     np.testing.assert_allclose(
         corpus.select(targets=["b"]).labels[:, 0], arrays["labels"]["b"], rtol=1e-6
     )
+
+
+def test_pandas_columns_are_taken_by_position():
+    table = pd.DataFrame({"x": [np.full((2, 1), n) for n in range(3)], "y": range(3)})[::-1]
+    features = {"x": table["x"], "wide": pd.DataFrame(np.arange(9).reshape(3, 3))}
+    corpus = Corpus.from_arrays(features, table[["y"]], distinct_speakers=True)
+    assert corpus.labels[:, 0].tolist() == [2, 1, 0]
+    assert corpus.modalities["x"].values[corpus.starts, 0].tolist() == [2, 1, 0]
+    assert corpus.modalities["wide"].values[0].tolist() == [0, 1, 2]
+
+
+def test_rows_of_nan_and_infinity_are_absent_and_counted():
+    corpus = Corpus.from_arrays({"x": [[[1, 2], [np.nan, np.nan], [np.inf, -np.inf]]]})
+    assert corpus.modalities["x"].present.tolist() == [True, False, False]
+    assert corpus.store.manifest.missing_values == {"x": 4}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "complaint"),
+    [
+        ({"labels": {"y": [1, "two", 3]}}, "'two' among numbers"),
+        ({"labels": {"y": [[1, 2]] * 3, "z": [[1]] * 3}, "rate": 1}, "differ in length"),
+        ({"rates": {"x": -1}}, "cannot be -1"),
+        ({"features": {"x": [[[1], [1, 2]]] * 3}}, "several widths"),
+        ({"split": [0, 1, 2]}, "not a split"),
+    ],
+)
+def test_mistakes_in_arrays_are_named(mistake, complaint):
+    with pytest.raises(MienError, match=complaint):
+        Corpus.from_arrays(**{"features": {"x": np.ones((3, 2, 1))}} | mistake, speaker=[*"abc"])
 
 
 def test_a_view_pickles_without_its_features():

@@ -82,6 +82,15 @@ def test_mmsa_unaligned_streams_are_pooled_onto_the_tokens(tmp_path):
     np.testing.assert_allclose(corpus.modalities["audio"].values[:3], pairs, atol=1e-6)
 
 
+def test_options_that_cannot_apply_are_refused(tmp_path):
+    path = dump(tmp_path / "mosi.pkl", {split: mmsa(split) for split in SPLITS})
+    with pytest.raises(MienError, match="leave --features out"):
+        mien.prepare(path, features={"audio": "mine.npz"})
+    (tmp_path / "01-01-01-01-01-01-01.mp4").touch()
+    with pytest.raises(MienError, match="ravdess are classes"):
+        mien.prepare(tmp_path, task="regression")
+
+
 def test_a_videos_clips_are_put_in_order(tmp_path):
     content = {
         split: mmsa(split) | {"id": [f"{split}$_${n}" for n in (10, 2, 1)]} for split in SPLITS

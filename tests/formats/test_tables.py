@@ -73,7 +73,9 @@ def test_numbers_with_any_header_or_none(tmp_path, text):
         ("Title\nid,score\na,1\n\nb,high\n", "row 5: 'high' in column 'score' is not a number"),
         ("id,score\na,1\nb,2,3\n", "row 3: it has more cells"),
         ('id,score\na,"1,234"\n', "row 2: .* decimals or thousands"),
-        ("id,score,Score\na,1,2\n", "2 columns named 'score'"),
+        ("id,score,score\na,1,2\n", "2 columns named 'score'"),
+        ("id,SCORE,Score\na,1,2\n", "'score' twice"),
+        ('id\tsaid\tscore\na\t"so\t1\nb\tno"\t2\n', "row 2: a quotation mark in 'said' is open"),
         ("id,scores\na,1\n", "did you mean 'scores'"),
         ("\n\n", "empty"),
     ],
@@ -82,6 +84,16 @@ def test_a_fault_is_named(tmp_path, text, complaint):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(MienError, match=complaint):
         read_table(tmp_path / "t.csv", keys={"id"}).numbers("score")
+
+
+def test_a_first_row_with_an_empty_cell_is_no_title(tmp_path):
+    (tmp_path / "t.csv").write_text("1,,3\n4,5,6\n7,8,9\n")
+    assert read_table(tmp_path / "t.csv", numeric=True).numbers("0").tolist() == [1, 4, 7]
+
+
+def test_a_transcript_of_hours_is_one_cell(tmp_path):
+    (tmp_path / "t.csv").write_text("id,transcript\na," + "so" * 100_000)
+    assert read_table(tmp_path / "t.csv", keys={"id"}).text("transcript") == ["so" * 100_000]
 
 
 def test_written_text_is_no_formula_and_reads_back(tmp_path):

@@ -50,6 +50,16 @@ def test_openface_flags_and_second_faces(tmp_path, reliability):
     np.testing.assert_allclose(face.reliability, [0.9, 0, 0.5])
 
 
+@pytest.mark.parametrize("saved", [{"sep": ";", "decimal": ","}, {"encoding": "utf-16"}])
+def test_openface_is_known_after_a_spreadsheet_saved_it(tmp_path, saved):
+    columns = ["frame", "timestamp", "confidence", "success", "x_0", "X_0"]
+    table = pd.DataFrame([[1, 0, 0.5, 1, 2.5, 3], [2, 0.1, 0, 0, 0, 0]], columns=columns)
+    table.to_csv(tmp_path / "a.csv", index=False, **saved)
+    stream = read_features(tmp_path / "a.csv")
+    assert (stream.layout.columns, stream.present.tolist()) == (("x_0", "x3d_0"), [True, False])
+    assert stream.values[0].tolist() == [2.5, 3]
+
+
 def test_real_facet(data):
     path = data / "formats" / "imotions-facet.txt"
     stream, table = read_features(path), pd.read_csv(path, sep="\t", skiprows=5)

@@ -66,6 +66,10 @@ def test_raters_are_averaged(prepare):
         ("id,y\na,1\nb,2\nc,3", "--distinct-speakers"),
         ("name,y\na,1", "no `id` or `media` column"),
         ("id,y\nq,1", "no array for any id"),
+        (labelled("10%", "20%", "10%", "20%"), "row 2: '10%' in column 'y' is not a number"),
+        (labelled("a,b", "a,a", "b,b", "a,a", header="y_1,y_2"), "cannot be averaged"),
+        (labelled(*["1,2"] * 4, header="y_x,y_z"), "no column 'y'"),
+        ("id,y,end\na,1,inf", "row 2: it runs from 0 to inf"),
     ],
 )
 def test_mistakes_are_named(prepare, table, complaint):
@@ -94,6 +98,101 @@ def test_annotations_clocks_and_reliability(prepare):
     assert face.values[:2, 0].tolist() == [2, 7]
     assert face.reliability[:2].tolist() == [0.75, 0]
     assert body.values[:2, 0].tolist() == [1.5, 5.5]
+
+
+def test_class_codes_of_several_raters_are_not_averaged(prepare):
+    with pytest.raises(MienError, match="cannot be averaged"):
+        prepare(labelled(*["1,3"] * 4, header="y_1,y_2"), targets=["y"], task="classes")
+
+
+def test_na_is_no_class(prepare, caplog):
+    corpus = prepare(labelled("sad", "none", "NA", "sad"), targets=["y"])
+    assert corpus.task.targets[0].classes == ("none", "sad")
+    assert "'NA', count as unlabelled" in caplog.text
+
+
+def test_a_speaker_is_one_person_in_any_case(prepare):
+    corpus = prepare("id,speaker,y\na,Ann,1\nb,ann ,2\nc,bo,3\nd,cy,4", targets=["y"])
+    assert corpus.clips["speaker"].tolist() == ["Ann", "Ann", "bo", "cy"]
+
+
+def test_a_class_that_a_made_split_holds_out_is_reported(prepare, caplog):
+    prepare("id,fold,y\na,0,gald\nb,1,sad\nc,2,sad\nd,2,glad", targets=["y"])
+    assert "Clip 'a' has class 'gald' of 'y', which no training clip has" in caplog.text
+
+
+def test_rows_that_take_the_same_stretch_are_reported(prepare, caplog):
+    prepare("id,media,begin\na,v.mp4,0\nb,v.mp4,5", modalities=["x"])
+    assert "2 rows take the same stretch" in caplog.text
+
+
+RATED = "id,speaker,annotations\na,1,r.csv\nb,2,r.csv\nc,3,r.csv"
+
+
+@pytest.mark.parametrize("raters", ["FM1 ,FF2", "rater1,Rater 2", "y_FM1,y_FF2", "r1_y,r2_y"])
+def test_a_file_of_raters_is_averaged(prepare, raters):
+    files = {"r.csv": f"time,{raters}\n0,1,3\n1,2,\n2,0,1\n"}
+    assert prepare(RATED, files, targets=["y"]).labels[:3, 0].tolist() == [2, 2, 0.5]
+
+
+@pytest.mark.parametrize(("raters", "targets"), [("ann,bo", ["y"]), ("FM1,FF2", ["y", "z"])])
+def test_columns_that_may_not_be_raters_get_the_rule(prepare, raters, targets):
+    with pytest.raises(MienError, match="`y:NAME`"):
+        prepare(RATED, {"r.csv": f"time,{raters}\n0,1,3\n1,2,2\n"}, targets=targets)
+
+
+def features_of(prepare, text, **options):
+    return prepare("id,f\na,f.csv", {"f.csv": text}, features=["f"], **options)
+
+
+@pytest.mark.parametrize(
+    ("header", "tick"),
+    [("timestamp", 0.5), ("frameTime", 0.5), ("Time (s)", 0.5), ("t", 0.5), ("time_ms", 500)],
+)
+def test_times_and_frame_numbers_are_no_features(prepare, header, tick):
+    corpus = features_of(prepare, f"{header},frame,u\n0,1,5\n{tick},2,6\n")
+    assert (corpus.layouts["f"].columns, corpus.step) == (("u",), 2)
+
+
+def test_a_clock_under_an_unknown_name_is_reported(prepare, caplog):
+    features_of(prepare, "Zeit,u\n" + "".join(f"{n / 30:.3f},1\n" for n in range(20)))
+    assert "'zeit' of" in caplog.text
+
+
+def test_columns_may_differ_by_case_alone(prepare):
+    corpus = features_of(prepare, "time,x_0,X_0,Y\n0,1,2,3\n")
+    assert corpus.layouts["f"].columns == ("x_0", "X_0", "y")
+    assert corpus.modalities["f"].values.tolist() == [[1, 2, 3]]
+
+
+def test_a_row_of_missing_values_keeps_its_place_and_is_counted(prepare, caplog):
+    corpus = features_of(prepare, "u,v\n1,2\n,\n\ninf,nan\n3,4\n\n", rates={"f": 2})
+    assert corpus.modalities["f"].present.tolist() == [True, False, False, True]
+    assert "4 NaN or infinite values of 'f'" in caplog.text
+
+
+def test_the_tables_of_extract_keep_their_absent_steps(prepare):
+    face = features_of(prepare, "time,present,u\n0,1,5\n1,0,\n").modalities["f"]
+    assert (face.layout.columns, face.present.tolist()) == (("u",), [True, False])
+
+
+def test_stretches_of_one_array_take_their_own_rows(prepare):
+    np.save("f.npy", np.arange(8.0)[:, None])
+    table = "id,start,end,f\na,0,2,f.npy\nb,5,7,f.npy"
+    corpus = prepare(table, features=["f"], rates={"f": 1})
+    assert corpus.modalities["f"].values[:, 0].tolist() == [0, 1, 5, 6]
+    with pytest.raises(MienError, match=r"row 2: .* serves several stretches"):
+        prepare(table, features=["f"])
+    with pytest.raises(MienError, match="lasts 8 s, but the clip 2 s"):
+        prepare("id,start,end,f\nb,5,7,f.npy", features=["f"], rates={"f": 1})
+
+
+def test_features_on_another_clock_are_refused(prepare):
+    files = {"f.csv": "time,u\n0,1\n1000,2\n2000,3\n", "r.csv": "time,y\n0,1\n1,2\n2,3\n"}
+    with pytest.raises(MienError, match=r"row 2: .* outside the clip's 5000 to 5003 s"):
+        prepare("id,start,end,f\na,5000,5003,f.csv", files, features=["f"])
+    with pytest.raises(MienError, match="'f' features last 2000 s, but its other rows 2 s"):
+        prepare("id,f,split,annotations\na,f.csv,test,r.csv", features=["f"], targets=["y"])
 
 
 def test_feature_files_must_exist_and_agree(prepare):

@@ -16,7 +16,12 @@ from mien.errors import MienError
 Step = Literal["word"] | float | None
 """Words, a rate in Hz, or None for the rows of features that have no clock."""
 
+MAX_VALUES = 1 << 30
+"""Steps × columns, of one modality of one clip."""
+
 _LEAST_OVERLAP = 0.1
+_OTHER_UNIT = 500
+"""A clock that runs this many times as long as another is in milliseconds."""
 _SPEAKING_RATE = 3.0
 """Steps a second, where steps should be words and a clip has none."""
 
@@ -51,8 +56,10 @@ def own_step(records: Iterable[Record]) -> Step:
 def align(clip: Clip, record: Record, step: Step) -> Aligned:
     """Put `record` on the grid that `step` asks for."""
     streams = {name: stream for name, stream in record.streams.items() if len(stream)}
+    _check_units(record)
     start, end = _extent(clip, record, step)
     grid = _grid(record, step, start, end)
+    _check_size(len(grid), streams.values())
 
     def on_grid(stream: Stream) -> Stream:
         own = stream.intervals
@@ -126,6 +133,31 @@ def _grid(record: Record, step: Step, start: float, end: float) -> Seconds:
     if step == "word" and ticking and not has_text:
         return clocks.covering(start, end, _SPEAKING_RATE)
     return clocks.evenly(_own_rows(record), start, end)
+
+
+def _check_size(steps: int, streams: Iterable[Stream]) -> None:
+    width = max((len(stream.layout.columns) for stream in streams), default=0)
+    if steps > clocks.MAX_STEPS or steps * width > MAX_VALUES:
+        raise MienError(
+            f"{steps:,} steps of {width:,} columns are past the limit of {clocks.MAX_STEPS:,} steps"
+            f" or {MAX_VALUES:,} values a clip; set a lower --step, or cut the recording."
+        )
+
+
+def _check_units(record: Record) -> None:
+    signals = {name: stream for name, stream in record.streams.items() if not stream.layout.lexical}
+    lasting = {
+        name: (clock[-1, 0] - clock[0, 0], len(clock))
+        for name, stream in signals.items()
+        for clock in _clocks([stream])
+    }
+    others = [*lasting.values(), *((c[-1, 0] - c[0, 0], len(c)) for c in _clocks([record.ratings]))]
+    for name, (seconds, rows) in lasting.items():
+        if seconds >= rows - 1 and seconds > _OTHER_UNIT * (shortest := min(others)[0]):
+            raise MienError(
+                f"its {name!r} features last {seconds:g} s, but its other rows {shortest:g} s; put"
+                " all on one clock, in seconds."
+            )
 
 
 def _check_overlap(clip: Clip, ratings: Stream, start: float, end: float) -> None:

@@ -1,6 +1,6 @@
 """Arrays in memory, as the source of a corpus."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,15 @@ from mien.corpus.stream import Floats, Layout, Stream
 from mien.corpus.task import Kind, Target, Task
 from mien.errors import MienError, unknown
 
-PerClip = Sequence[Any] | NDArray[Any]
+PerClip = Sequence[Any] | NDArray[Any] | pd.Series | pd.DataFrame
 
 
 def as_rows(array: ArrayLike, what: str) -> Floats:
     """`array` as (steps, dimensions). A vector is a single row, which describes the whole clip."""
-    rows = np.atleast_2d(array)
+    try:
+        rows = np.atleast_2d(array)
+    except ValueError as error:
+        raise MienError(f"{what} has rows of several widths; give steps × dimensions.") from error
     if rows.ndim != 2 or rows.dtype.kind not in "fiub" or (len(rows) and not rows.shape[1]):
         raise MienError(
             f"{what} is {rows.dtype} of shape {rows.shape}; give numbers, steps × dimensions."
@@ -32,13 +35,17 @@ def as_rows(array: ArrayLike, what: str) -> Floats:
 
 def clips_from_columns(count: int, columns: Mapping[str, PerClip | None]) -> list[Clip]:
     """Clips from one sequence per field. Ids default to positions."""
-    parsers = {"split": parse_split, "fold": int}
+    parsers: dict[str, Callable[[Any], object]] = {
+        "split": lambda cell: parse_split(str(cell)),
+        "fold": int,
+    }
     cells: dict[str, list[Any]] = {"id": list(map(str, range(count)))}
     for name, column in columns.items():
         if column is not None:
-            _check_count(name, column, count)
             parse = parsers.get(name, str)
-            cells[name] = [None if pd.isna(cell) else parse(cell) for cell in column]
+            cells[name] = [
+                None if pd.isna(cell) else parse(cell) for cell in _entries(name, column, count)
+            ]
     return [Clip(**dict(zip(cells, row, strict=True))) for row in zip(*cells.values(), strict=True)]
 
 
@@ -56,15 +63,19 @@ def array_source(
     for name in (*rates, *reliability):
         if name not in features:
             raise unknown("modality", name, features)
-    for name, column in (*features.items(), *labels.items(), *reliability.items()):
-        _check_count(name, column, len(clips))
-    labels = {name: list(column) for name, column in labels.items()}
+    for rate in (*rates.values(), label_rate):
+        if rate is not None and not 0 < rate < np.inf:
+            raise MienError(f"A rate cannot be {rate}; give steps a second, above zero.")
+    features, labels, reliability = (
+        {name: _entries(name, column, len(clips)) for name, column in columns.items()}
+        for columns in (features, labels, reliability)
+    )
     on_frames = any(np.ndim(cell) > 0 for column in labels.values() for cell in column)
     task, clip_labels = None, None
     if on_frames:
         task = _frame_task(list(labels), kind, label_rate)
     elif labels:
-        task, clip_labels = encode({name: _column(c) for name, c in labels.items()}, kind)
+        task, clip_labels = encode({n: _column(n, c, kind) for n, c in labels.items()}, kind)
 
     def records() -> Iterator[Record]:
         for row, clip in enumerate(clips):
@@ -79,8 +90,8 @@ def array_source(
             }
             ratings = None
             if on_frames and any(column[row] is not None for column in labels.values()):
-                curves = pd.DataFrame({name: column[row] for name, column in labels.items()})
-                ratings = _stream(curves.to_numpy(np.float32), label_rate, None)
+                curves = _curves([column[row] for column in labels.values()], clip)
+                ratings = _stream(curves, label_rate, None)
             yield Record(streams, ratings=ratings)
 
     return Source(clips, records, task, clip_labels)
@@ -96,6 +107,16 @@ def _frame_task(names: Sequence[str], kind: Kind | None, rate: float | None) -> 
     return Task(kind="regression", targets=targets, resolution="frame")
 
 
+def _curves(curves: Sequence[ArrayLike | None], clip: Clip) -> Floats:
+    """(steps, targets), where a target without a curve is unlabelled."""
+    given = [np.ravel(curve) for curve in curves if curve is not None]
+    if len(set(map(len, given))) > 1:
+        raise MienError(f"The curves of clip {clip.id!r} differ in length; pad them with NaN.")
+    unlabelled = np.full(len(given[0]), np.nan)
+    columns = [unlabelled if curve is None else np.ravel(curve) for curve in curves]
+    return as_rows(np.column_stack(columns), f"A curve of clip {clip.id!r}")
+
+
 def _stream(rows: Floats, rate: float | None, reliability: ArrayLike | None) -> Stream:
     layout = Layout.numbered(rows.shape[1])
     clock = clocks.at_rate(len(rows), rate) if rate and len(rows) > 1 else None
@@ -103,12 +124,18 @@ def _stream(rows: Floats, rate: float | None, reliability: ArrayLike | None) -> 
     return stream if reliability is None else stream.trusted(reliability, "`reliability`")
 
 
-def _column(cells: PerClip) -> Column:
-    if any(isinstance(cell, str) for cell in cells):
-        return [None if pd.isna(cell) else str(cell).strip() or None for cell in cells]
-    return np.array([np.nan if pd.isna(cell) else cell for cell in cells], np.float64)
+def _column(name: str, cells: PerClip, kind: Kind | None) -> Column:
+    is_text = [isinstance(cell, str) for cell in cells if not pd.isna(cell)]
+    if not any(is_text):
+        return np.array([np.nan if pd.isna(cell) else cell for cell in cells], np.float64)
+    if not all(is_text) and kind != "classes":
+        word = next(cell for cell in cells if isinstance(cell, str))
+        raise MienError(f"Target {name!r} has {word!r} among numbers; correct it, or give None.")
+    return [None if pd.isna(cell) else str(cell).strip() or None for cell in cells]
 
 
-def _check_count(name: str, column: PerClip, count: int) -> None:
+def _entries(name: str, column: PerClip, count: int) -> list[Any]:
+    """By position, whatever index pandas has given them."""
     if len(column) != count:
         raise MienError(f"{name!r} has {len(column)} entries; give one for each of {count} clips.")
+    return list(column.to_numpy() if isinstance(column, pd.DataFrame) else column)

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from mien.corpus.alignment import Step, align, own_step
+from mien.corpus.labels import untrained_class
 from mien.corpus.source import Record, Source
 from mien.corpus.store import CorpusManifest, Store
 from mien.corpus.stream import Stream
@@ -34,14 +35,21 @@ def build(
 ) -> Store:
     """Align and store `source` in `folder`, or else in a scratch folder that the store owns.
 
-    Missing values are reported, except in the `sparse` modalities, where they are by design.
+    Missing values are counted. They are also warned of, unless they are by design: in a `sparse`
+    modality, or in rows that the source marks as absent.
     """
     owner = None
     if folder is None:
         owner = tempfile.TemporaryDirectory(prefix="mien-")
         folder = Path(owner.name) / "corpus"
     _check_ids(source)
-    missing: Counter[str] = Counter()
+    if untrained := untrained_class(source.task, source.labels, source.clips):
+        logger.warning(
+            "Clip %r has %s, which no training clip has; correct it, or add clips of it.",
+            source.clips[untrained[0]].id,
+            untrained[1],
+        )
+    missing, unmarked = Counter[str](), Counter[str]()
     with (
         replacing_folder(folder, CorpusManifest.file_name()) as scratch,
         Writer(scratch, source.task) as writer,
@@ -51,7 +59,10 @@ def build(
             step, records = ("word", records) if source.word_steps else _peek_step(source, records)
         clips = track(source.clips, "Preparing")
         for row, (clip, record) in enumerate(zip(clips, records, strict=True)):
-            missing.update({name: _count_missing(s) for name, s in record.streams.items()})
+            for name, stream in record.streams.items():
+                everywhere, in_present_rows = _count_missing(stream)
+                missing[name] += everywhere
+                unmarked[name] += in_present_rows
             labels = None if source.labels is None else source.labels[row]
             try:
                 writer.add(clip, align(clip, record, step), labels)
@@ -59,7 +70,7 @@ def build(
                 raise MienError(f"Clip {clip.id!r} (number {row + 1}): {error}") from error
         writer.finish(name=source.name, step=step, recipe=recipe, missing_values=missing)
     for name, count in missing.items():
-        if count and name not in sparse:
+        if unmarked[name] and name not in sparse:
             logger.warning("%d NaN or infinite values of %r are treated as missing.", count, name)
     return Store(folder, owner)
 
@@ -81,8 +92,9 @@ def _check_ids(source: Source) -> None:
         raise MienError(f"The id {name!r} is used {count} times; give each clip its own.")
 
 
-def _count_missing(stream: Stream) -> int:
+def _count_missing(stream: Stream) -> tuple[int, int]:
     finite = np.isfinite(stream.values)
-    if stream.present is not None and not stream.present.all():
-        finite = finite[stream.present]
-    return finite.size - int(np.count_nonzero(finite))
+    count = finite.size - int(np.count_nonzero(finite))
+    if not count or stream.present is None:
+        return count, count
+    return count, int(np.count_nonzero(~finite[stream.present]))

@@ -88,12 +88,13 @@ class Corpus:
         """
         columns = {"id": ids, "split": split, "fold": fold, "speaker": speaker, "group": group}
         clips = clips_from_columns(max(map(len, features.values()), default=0), columns)
+        labels = {} if labels is None else dict(labels)
         if labels and clips:
             clips = splits.complete(clips, distinct_speakers=distinct_speakers)
         source = array_source(
             clips,
             features,
-            labels or {},
+            labels,
             kind=task,
             rates={**dict.fromkeys(features if rate else (), rate or 0.0), **(rates or {})},
             reliability=reliability or {},

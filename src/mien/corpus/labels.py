@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mien.corpus.clip import Clip
 from mien.corpus.stream import Floats
 from mien.corpus.task import Kind, Target, Task
 from mien.errors import MienError
@@ -30,7 +31,8 @@ def encode(columns: Mapping[str, Column], kind: Kind | None = None) -> tuple[Tas
     kind = kind or ("classes" if text else "regression")
     encoder = {"regression": _values, "classes": _classes, "multilabel": _presence}[kind]
     targets, labels = zip(*(encoder(name, column) for name, column in columns.items()), strict=True)
-    stacked = np.column_stack(labels).astype(np.float32)
+    with np.errstate(over="ignore"):
+        stacked = np.column_stack(labels).astype(np.float32)
     stacked[np.isinf(stacked)] = np.nan
     return Task(kind=kind, targets=targets), stacked
 
@@ -38,6 +40,19 @@ def encode(columns: Mapping[str, Column], kind: Kind | None = None) -> tuple[Tas
 def class_key(name: str) -> str:
     """What the spellings of one class have in common."""
     return " ".join(name.split()).casefold()
+
+
+def untrained_class(
+    task: Task | None, labels: Floats | None, clips: Sequence[Clip]
+) -> tuple[int, str] | None:
+    """The first clip whose class no training clip has, and that class, for a message."""
+    training = np.array([clip.split == "train" for clip in clips], bool)
+    if task is None or labels is None or task.kind != "classes" or not training.any():
+        return None
+    for target, column in zip(task.targets, labels.T, strict=True):
+        for row in np.flatnonzero(~np.isin(column, column[training]) & ~np.isnan(column)):
+            return int(row), f"class {target.classes[int(column[row])]!r} of {target.name!r}"
+    return None
 
 
 def _values(name: str, column: Column) -> tuple[Target, NDArray[np.float64]]:

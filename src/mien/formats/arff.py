@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from mien.formats.limits import reading
-from mien.formats.tables import Table, read_text
+from mien.formats.sheets import read_text
+from mien.formats.tables import Table
 
 _ATTRIBUTE = re.compile(r"""^[ \t]*@attribute[ \t]+('.*?'|".*?"|\S+)[ \t]+(\S+)""", re.I | re.M)
 _NUMERIC = {"numeric", "real", "integer"}

@@ -17,11 +17,10 @@ from mien.corpus.stream import Layout, Stream
 from mien.corpus.task import Task
 from mien.errors import MienError
 from mien.formats.arff import read_arff
-from mien.formats.feature_files import frame_task
-from mien.formats.opensmile import feature_columns, frame_times
+from mien.formats.opensmile import feature_columns
+from mien.formats.ratings import frame_task
 from mien.formats.request import Request
-from mien.formats.tables import read_table
-from mien.formats.timed_rows import table_stream
+from mien.formats.timed_rows import read_timed_table, row_times, table_stream
 
 RATE = 25.0
 
@@ -130,12 +129,12 @@ def _ratings(files: Mapping[str, Files], recording: str) -> Stream | None:
 
 def _frames(path: Path, width: int | None = None) -> Stream:
     is_arff = path.suffix == ".arff"
-    table = read_arff(path) if is_arff else read_table(path, keys={"time"}, numeric=True)
+    table = read_arff(path) if is_arff else read_timed_table(path)
     columns = feature_columns(table)
     if not len(table) or not columns:
         raise MienError(f"{path} holds no numbers; unpack it again.")
     is_led = width is not None and len(columns) == width + 1
-    stream = table_stream(table, columns[1:] if is_led else columns, frame_times(table))
+    stream = table_stream(table, columns[1:] if is_led else columns, row_times(table))
     if stream.intervals is not None:
         return stream
     return replace(stream, intervals=clocks.at_rate(len(stream), RATE))

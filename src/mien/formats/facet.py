@@ -6,7 +6,7 @@ import numpy as np
 
 from mien.corpus.stream import Stream
 from mien.formats.tables import read_table
-from mien.formats.timed_rows import only_rows, table_stream
+from mien.formats.timed_rows import table_stream
 
 
 def recognises(head: str) -> bool:
@@ -15,7 +15,7 @@ def recognises(head: str) -> bool:
 
 def read(path: Path) -> Stream:
     table = read_table(path, keys={"nooffaces"}, numeric=True)
-    table = only_rows(table, ~np.isnan(table.numbers("NoOfFaces")))  # Other sensors add rows.
+    table = table.rows(~np.isnan(table.numbers("NoOfFaces")))  # Other sensors add rows.
     columns = [name for name in table.columns if name.endswith((" Evidence", " Degrees"))]
     milliseconds = table.numbers("MediaTime" if "MediaTime" in table else "Timestamp")
     return table_stream(table, columns, milliseconds / 1000, table.numbers("NoOfFaces") > 0)

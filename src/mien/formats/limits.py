@@ -12,6 +12,8 @@ MAX_ARRAY_BYTES = 16 << 30
 """One array that is read whole. The largest published one, MOSEI's unaligned audio, is 5 GB."""
 MAX_EXPANSION = 1_000
 """How many times its size on disk a compressed file may hold, once that is above 256 MB."""
+MAX_TEXT_BYTES = 2 << 30
+"""A table, ARFF file or TextGrid, which is read whole."""
 _ALWAYS_ALLOWED = 256 << 20
 _HEAD_BYTES = 1 << 14
 
@@ -19,6 +21,15 @@ _HEAD_BYTES = 1 << 14
 def check_file(path: Path) -> None:
     if not path.is_file():
         raise MienError(f"There is no file {path}; check the path.")
+
+
+def check_text(path: Path) -> None:
+    check_file(path)
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise MienError(
+            f"{path} is past the limit of {MAX_TEXT_BYTES >> 30} GiB for a text file; split it, or"
+            " save its numbers as .npy."
+        )
 
 
 def read_head(path: Path) -> str:

@@ -49,14 +49,14 @@ def _transcripts(folder: Path) -> Iterator[Path]:
 
 
 def _utterances(path: Path, media: str | None) -> Iterator[tuple[Clip, float]]:
-    table, video = read_table(path, keys={"#starttime"}), path.stem
+    table, video = read_table(path, keys={"starttime"}), path.stem
     starts, ends = table.seconds("#starttime").tolist(), table.seconds("#endtime").tolist()
     texts = table.text(_column(table, "transcription", "speech"))
     ratings = table.numbers(_column(table, "sentiment")).tolist()
     for row, (start, end, text, rating) in enumerate(
         zip(starts, ends, texts, ratings, strict=True)
     ):
-        if not 0 <= start < end:
+        if not 0 <= start < end < np.inf:
             raise table.fault(row, f"it runs from {start:g} to {end:g} s; correct the times.")
         if rating not in (-1, 0, 1) and not np.isnan(rating):
             raise table.fault(row, f"its sentiment is {rating:g}; give -1, 0 or 1.")

@@ -2,35 +2,28 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from mien.corpus.stream import Layout, Stream
-from mien.formats.limits import reading
+from mien.errors import MienError
 from mien.formats.tables import Table, column_key
-from mien.formats.timed_rows import only_rows, table_stream
+from mien.formats.timed_rows import table_stream
 
 logger = logging.getLogger(__name__)
 
 _NO_FEATURES = {"frame", "face_id", "timestamp", "confidence", "success"}
 
 
-def recognises(head: str) -> bool:
-    header = {name.strip(' "\r') for name in head.partition("\n")[0].split(",")}
-    return "timestamp" in header and has_flags(header)
-
-
-def read(path: Path) -> Stream:
-    with reading(path, "OpenFace's CSV"):
-        cells = pd.read_csv(path, skipinitialspace=True, index_col=False, low_memory=False)
-        if cells.empty:
-            raise ValueError("it has no frames")
-    cells.index += 2
-    table = Table(path, cells.rename(columns=column_name), ",")
-    if "face_id" in table and len(set(table.numbers("timestamp"))) < len(table):
+def from_table(table: Table) -> Stream:
+    path, cells = table.path, table.cells.rename(columns=column_name)
+    if cells.empty or not cells.columns.is_unique:
+        raise MienError(f"{path} has no frames, or a column twice; run OpenFace again.")
+    table = replace(table, cells=cells)
+    if "face_id" in table and len(set(table.seconds("timestamp"))) < len(table):
         faces = table.numbers("face_id")
         ids, counts = np.unique(faces, return_counts=True)
         if len(ids) > 1:
@@ -38,8 +31,8 @@ def read(path: Path) -> Stream:
             logger.warning(
                 "%s has %d faces; mien takes face %g, the most seen.", path, len(ids), main
             )
-            table = only_rows(table, faces == main)
-    times = table.numbers("timestamp")
+            table = table.rows(faces == main)
+    times = table.seconds("timestamp")
     # A sequence of images has zero for every time.
     return flagged(table_stream(table, table.columns, times if times.any() else None), path)
 
@@ -49,7 +42,7 @@ def column_name(header: str) -> str:
     return column_key(re.sub(r"(?<![^\s_])([XYZ])(?=_\d+\s*$)", r"\g<1>3d", header))
 
 
-def has_flags(columns: Collection[str]) -> bool:
+def has_flags(columns: Container[str]) -> bool:
     return "success" in columns and "confidence" in columns
 
 

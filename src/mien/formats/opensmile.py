@@ -7,19 +7,17 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 import pandas as pd
 
-from mien.corpus.stream import Seconds, Stream
+from mien.corpus.stream import Stream
 from mien.errors import MienError
 from mien.formats.arff import is_arff, read_arff
-from mien.formats.limits import read_head, reading
+from mien.formats.limits import read_head
 from mien.formats.tables import Table, column_key, read_table
-from mien.formats.timed_rows import only_rows, table_stream
+from mien.formats.timed_rows import row_times, table_stream, value_columns
 
 logger = logging.getLogger(__name__)
 
 _HEADER = re.compile(r"(name;)?frame(Index|Time);|name;(?!(.*;)?time\b)|file,start,end,")
 _NAME = re.compile(r"(instance_)?name|file")
-_TIME = re.compile(r"frame_?time|time_?stamps?|time|start")
-_OTHER = re.compile(r"frame_?index|class|end")
 
 
 def recognises(head: str) -> bool:
@@ -41,13 +39,13 @@ def read_instances(path: Path) -> dict[str, Stream]:
     table = read_arff(path) if is_arff(read_head(path)) else _read_csv(path)
     if not len(table):
         raise MienError(f"{path} has no rows; run openSMILE again.")
-    column = _column(table, _NAME)
+    column = next((name for name in table.columns if _NAME.fullmatch(column_key(name))), None)
     names = (
         [(cell or "").strip("'") for cell in table.text(column)] if column else [""] * len(table)
     )
     rows = pd.Series(names).groupby(names, sort=False).indices
     instances = {
-        _id(str(name)): _last_run(only_rows(table, np.asarray(own))) for name, own in rows.items()
+        _id(str(name)): _last_run(table.rows(np.asarray(own))) for name, own in rows.items()
     }
     if len(instances) < len(rows):
         raise MienError(f"{path} has recordings of one name in several folders; rename them.")
@@ -55,25 +53,12 @@ def read_instances(path: Path) -> dict[str, Stream]:
 
 
 def feature_columns(table: Table) -> list[str]:
-    others = (_NAME, _TIME, _OTHER)
-    return [c for c in table.columns if not any(p.fullmatch(column_key(c)) for p in others)]
-
-
-def frame_times(table: Table) -> Seconds | None:
-    if (column := _column(table, _TIME)) is None:
-        return None
-    if " days " not in str(table.cells[column].iloc[0]):
-        return table.numbers(column)
-    with reading(table.path, "openSMILE's table"):
-        return np.asarray(pd.to_timedelta(table.cells[column]).dt.total_seconds(), np.float64)
+    keys = {column: column_key(column) for column in value_columns(table)}
+    return [column for column, key in keys.items() if key != "class" and not _NAME.fullmatch(key)]
 
 
 def _read_csv(path: Path) -> Table:
     return read_table(path, keys={"name", "file", "frametime", "frameindex"}, numeric=True)
-
-
-def _column(table: Table, pattern: re.Pattern[str]) -> str | None:
-    return next((name for name in table.columns if pattern.fullmatch(column_key(name))), None)
 
 
 def _id(name: str) -> str:
@@ -82,11 +67,11 @@ def _id(name: str) -> str:
 
 def _last_run(table: Table) -> Stream:
     """openSMILE appends to its output, so running it again repeats a recording's rows."""
-    columns, times = feature_columns(table), frame_times(table)
+    columns, times = feature_columns(table), row_times(table)
     if times is None:
         rows = table.matrix(columns)
         is_repeated = np.array_equal(rows[1:], rows[:-1], equal_nan=True)
-        return table_stream(only_rows(table, slice(1 if is_repeated else None)), columns, None)
+        return table_stream(table.rows(slice(1 if is_repeated else None)), columns, None)
     restarts = np.flatnonzero(np.diff(times) <= 0) + 1
     last = slice(int(restarts.max(initial=0)), None)
     if len(restarts):
@@ -95,4 +80,4 @@ def _last_run(table: Table) -> Stream:
             logger.warning(
                 "%s holds runs that differ under one name; the last is used.", table.path
             )
-    return table_stream(only_rows(table, last), columns, times[last])
+    return table_stream(table.rows(last), columns, times[last])

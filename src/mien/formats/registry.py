@@ -33,5 +33,7 @@ def read_source(path: Path, request: Request) -> Source:
         raise MienError(f"There is no file or folder {path}; check the path.")
     for reader in READERS:
         if reader.recognises(path):
+            if request.features and reader not in (csd, user_table):
+                raise MienError(f"{path} brings its own features; leave --features out.")
             return reader.read(path, request)
     raise MienError(f"{path} is in no layout that mien knows; list its clips in a table instead.")

@@ -1,40 +1,32 @@
 """The one way to read a table, however it was saved."""
 
-import csv
 import io
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
-import ftfy
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from mien.errors import MienError, unknown
 from mien.formats.csv_output import unescape
-from mien.formats.limits import check_archive, check_file, reading
+from mien.formats.limits import check_array, reading
+from mien.formats.sheets import find_header, is_data, read_text, read_workbook
 
-_SEPARATORS = "\t;|,"
-_SAMPLE_ROWS = 40
 _NOT_A_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 _CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 _THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
+_DRESSED_NUMBER = r"[-+$€£(]*\d[\d.,'’ \u00a0\u202f]*[%$€£)]?"
 
 
 def column_key(name: str) -> str:
     """What the spellings of one header have in common."""
     return " ".join(name.split()).casefold()
-
-
-def read_text(path: Path) -> str:
-    """A text file in UTF-8, UTF-16 or Windows-1252."""
-    check_file(path)
-    with reading(path, "text"):
-        return ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
 
 
 @dataclass(frozen=True)
@@ -45,23 +37,36 @@ class Table:
     cells: pd.DataFrame
     """Indexed by row number, as a spreadsheet shows it."""
     separator: str
+    empty_rows: tuple[int, ...] = ()
+    """The rows that are left out because all their cells are empty, other than blank lines."""
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __contains__(self, column: str) -> bool:
-        return column_key(column) in map(column_key, self.columns)
+    def __contains__(self, column: object) -> bool:
+        return column_key(str(column)) in map(column_key, self.columns)
 
     @property
     def columns(self) -> list[str]:
         return list(self.cells.columns)
 
     def header(self, column: str) -> str:
-        """The header of `column` as the file spells it."""
-        for name in self.columns:
-            if column_key(name) == column_key(column):
+        """The header of `column` as the file spells it. Its exact spelling comes first."""
+        if column in self.cells:
+            return column
+        match [name for name in self.columns if column_key(name) == column_key(column)]:
+            case [name]:
                 return name
-        raise MienError(f"{self.path}: {unknown('column', column, self.columns)}")
+            case []:
+                raise MienError(f"{self.path}: {unknown('column', column, self.columns)}")
+            case names:
+                raise MienError(f"{self.path} has {column!r} twice, as {names}; rename one.")
+
+    def rows(self, which: slice | np.ndarray) -> Self:
+        return replace(self, cells=self.cells.iloc[which])
+
+    def with_empty_rows(self) -> Self:
+        return replace(self, cells=self.cells.reindex(self.cells.index.union([*self.empty_rows])))
 
     def fault(self, position: int, problem: str) -> MienError:
         """The error for a problem in the row at `position`."""
@@ -72,10 +77,22 @@ class Table:
         cells = self.cells[self.header(column)].fillna("").tolist()
         return [unescape(str(cell).strip()) or None for cell in cells]
 
+    def paths(self, column: str, *, check: bool = True) -> list[Path | None]:
+        """A column of paths, which are relative to the table."""
+        folder = self.path.absolute().parent
+        paths = [folder / cell.replace("\\", "/") if cell else None for cell in self.text(column)]
+        for row, path in enumerate(paths):
+            # `Path.is_file` raises on a name that is too long, such as a transcript.
+            if check and path and not os.path.isfile(path):  # noqa: PTH113
+                raise self.fault(row, f"there is no file {path}; correct column {column!r}.")
+        return paths
+
     def holds_numbers(self, column: str) -> bool:
-        """Whether at least half of the filled cells are numbers, so that the rest are slips."""
+        """Whether at least half of the filled cells are meant as numbers, as `50%` is."""
         numbers, words = self._parse(column)
-        return bool(np.count_nonzero(~np.isnan(numbers)) >= np.count_nonzero(words))
+        cells = self.cells[self.header(column)].astype(str).str.strip()
+        meant = ~np.isnan(numbers) | cells.str.fullmatch(_DRESSED_NUMBER, na=False).to_numpy(bool)
+        return bool(np.count_nonzero(meant) >= np.count_nonzero(words & ~meant))
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column of numbers, with NaN where empty."""
@@ -102,7 +119,7 @@ class Table:
         if pd.api.types.is_numeric_dtype(cells):
             return cells.to_numpy(np.float64)
         plain = cells.fillna("").astype(str).map(_without_colons).to_frame()
-        return Table(self.path, plain, self.separator).numbers(column)
+        return replace(self, cells=plain).numbers(column)
 
     def _parse(self, column: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """A column's numbers, and where it holds something else."""
@@ -127,19 +144,20 @@ def read_table(path: Path, *, keys: Collection[str] = (), numeric: bool = False)
 
     Args:
         path: The file.
-        keys: Headers, in lower case, by any of which to know the header row under a title.
+        keys: Headers, as lower-case letters, by any of which to know the header row under a title.
         numeric: Parse numbers while reading, which is far faster but turns `007` into 7.
     """
-    text = _workbook_as_text(path) if path.suffix.lower() == ".xlsx" else read_text(path)
+    text = read_workbook(path) if path.suffix.lower() == ".xlsx" else read_text(path)
     with reading(path, "a table"):
-        separator, sample, top = _find_header(text, keys)
+        separator, sample, top = find_header(text, keys)
         header = [name.strip() for name in sample[top]]
-        if _is_data(header):
+        if is_data(header):
             header, top = [str(position) for position in range(len(header))], top - 1
         # With a column to spare, a row that is too long is seen instead of being cut or shifted.
         width = max(map(len, sample)) + 1
+        check_array(path, (max(text.count("\n"), text.count("\r")), width), 8)
         cells = pd.read_csv(
-            io.StringIO(text),
+            io.BytesIO(text.encode()),
             sep=separator,
             names=range(width),
             skiprows=top + 1,
@@ -151,7 +169,15 @@ def read_table(path: Path, *, keys: Collection[str] = (), numeric: bool = False)
             low_memory=False,
         )
     cells.index += top + 2
-    return _under_headers(Table(path, cells.dropna(how="all"), separator), header)
+    is_empty = np.asarray(cells.isna().to_numpy().all(axis=1))
+    lines = text.splitlines() if numeric and is_empty.any() else []
+    empty_rows = tuple(
+        row for row in cells.index[is_empty] if "".join(lines[row - 1 : row]).strip()
+    )
+    table = _under_headers(Table(path, cells[~is_empty], separator, empty_rows), header)
+    if separator == "\t" and not numeric:
+        _check_quotes(table)
+    return table
 
 
 def _under_headers(table: Table, header: list[str]) -> Table:
@@ -162,61 +188,19 @@ def _under_headers(table: Table, header: list[str]) -> Table:
             f"it has more cells than the header; put quotes around text with {table.separator!r}.",
         )
     named = {position: name for position, name in enumerate(header) if name}
-    for name, count in Counter(map(column_key, named.values())).items():
+    for name, count in Counter(named.values()).items():
         if count > 1:
             raise MienError(f"{table.path} has {count} columns named {name!r}; rename them.")
     cells = table.cells[list(named)].set_axis(list(named.values()), axis="columns")
-    return Table(table.path, cells, table.separator)
+    return replace(table, cells=cells)
 
 
-def _workbook_as_text(path: Path) -> str:
-    check_archive(path)
-    with reading(path, "a workbook"):
-        sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="openpyxl")
-    return sheet.to_csv(header=False, index=False)
-
-
-def _find_header(text: str, keys: Collection[str]) -> tuple[str, list[list[str]], int]:
-    """The separator, the first rows, and which of them is the header."""
-    samples = {separator: _sample(text, separator) for separator in _SEPARATORS}
-    widths = {separator: _usual_width(sample) for separator, sample in samples.items()}
-    if not any(widths.values()):
-        raise ValueError("it is empty")
-    # Commas come last, because they also mark decimals. A title may hold a key, but is narrow.
-    candidates = sorted(_SEPARATORS, key=lambda separator: widths[separator] < 2)
-    for separator in candidates:
-        for position, row in enumerate(samples[separator]):
-            if 2 * _filled(row) > widths[separator] and any(column_key(c) in keys for c in row):
-                return (separator if len(row) > 1 else "\t"), samples[separator], position
-    separator, width = candidates[0], widths[candidates[0]]
-    # A table from pandas or R leaves its first header empty.
-    enough = (_filled(row) + (row[:1] == [""]) * any(row) >= width for row in samples[separator])
-    return separator, samples[separator], list(enough).index(True)
-
-
-def _sample(text: str, separator: str) -> list[list[str]]:
-    lines = io.StringIO(text[: 1 << 22], newline=None)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        return list(islice(rows, _SAMPLE_ROWS))
-    except csv.Error:  # The wrong separator can make one cell of a very long line.
-        return []
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _usual_width(sample: list[list[str]]) -> int:
-    counts = Counter(filter(None, map(_filled, sample)))
-    return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def _is_data(header: list[str]) -> bool:
-    """Whether the first row is numbers, other than the 0, 1, 2… that pandas writes as headers."""
-    names = [name for name in header if name]
-    numbers = all(re.fullmatch(r"[+-]?([\d.,]+(e[+-]?\d+)?|nan|inf)", n, re.I) for n in names)
-    return numbers and names != [str(position) for position in range(len(names))]
+def _check_quotes(table: Table) -> None:
+    """Tabbed text is often written unquoted, where a stray mark swallows rows up to the next."""
+    for column in table.columns:
+        for position, cell in enumerate(table.text(column)):
+            if "\t" in (cell or "").partition("\n")[2]:
+                raise table.fault(position, f"a quotation mark in {column!r} is open; close it.")
 
 
 def _without_colons(cell: str) -> str:

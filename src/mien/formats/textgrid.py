@@ -8,8 +8,8 @@ import numpy as np
 
 from mien.errors import MienError
 from mien.formats.limits import reading
+from mien.formats.sheets import read_text
 from mien.formats.spoken import Spoken
-from mien.formats.tables import read_text
 
 Tier = list[tuple[float, float, str]]
 

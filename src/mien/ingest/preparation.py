@@ -84,6 +84,7 @@ def prepare(
     folder = None if output is None else Path(output)
     if folder is not None:
         check_replaceable(folder, CorpusManifest.file_name())
+    targets = list(dict.fromkeys([targets] if isinstance(targets, str) else targets))
     request = Request(targets, task, recipe.features, recipe.rates, recipe.reliability)
     read = _for_targets(read_source(Path(source), request), targets, task)
     recipe = defaults.complete(recipe, read, modalities)
@@ -106,6 +107,8 @@ def _for_targets(source: Source, targets: Sequence[str], kind: Kind | None) -> S
     if targets:
         task, labels = task.select(targets), labels[:, task.index(targets)]
     if kind not in (None, task.kind):
+        if task.kind == "classes":
+            raise MienError(f"The labels of {source.name} are classes; leave --task out.")
         task, labels = encode(dict(zip(task.names, labels.T.astype(float), strict=True)), kind)
     return replace(source, task=task, labels=labels)
 

@@ -1,0 +1,114 @@
+"""A modality of the user's table: a column of files, or one archive keyed by id."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from mien.corpus import clocks
+from mien.corpus.clip import Clip
+from mien.corpus.stream import Stream
+from mien.errors import MienError
+from mien.formats import opensmile
+from mien.formats.feature_files import array_stream, read_features, take_reliability
+from mien.formats.limits import read_head
+from mien.formats.npy import Archive
+from mien.formats.request import Request
+from mien.formats.tables import Table
+
+logger = logging.getLogger(__name__)
+
+Streams = Callable[[], Iterator[Stream | None]]
+"""Reads the stream of each row, in order."""
+
+_SLACK = 1.0
+"""Seconds by which an array may outlast its clip."""
+_ROWS_OF_A_CLOCK = 10
+
+
+def read_modality(table: Table, clips: Sequence[Clip], name: str, request: Request) -> Streams:
+    """The modality `name`, on the clock of each row's recording."""
+    archive, rate = request.features[name], request.rates.get(name)
+    paths = [Path(archive)] * len(clips) if archive else table.paths(name)
+    look_up = _archive(Path(archive), clips) if archive else None
+    starts = defaultdict(set)
+    for clip, path in zip(clips, paths, strict=True):
+        starts[path].add(clip.start)
+
+    def streams() -> Iterator[Stream | None]:
+        read, is_first = lru_cache(1)(read_features), True
+        for row, (clip, path) in enumerate(zip(clips, paths, strict=True)):
+            if path is None or (stream := look_up(clip.id) if look_up else read(path)) is None:
+                yield None
+                continue
+            stream = take_reliability(stream, request.reliability.get(name), path)
+            if is_first:
+                _report_unknown_clock(stream, path)
+                is_first = False
+            # COVAREP's rate is only assumed, so a given one replaces it.
+            is_covarep = path.suffix.lower() == ".mat"
+            stream = replace(stream, intervals=None) if rate and is_covarep else stream
+            is_whole = is_covarep or (not archive and len(starts[path]) > 1)
+            try:
+                yield _on_clock(stream, clip, rate, is_whole)
+            except MienError as error:
+                raise table.fault(row, f"{name!r} in {path} {error}") from error
+
+    return streams
+
+
+def _on_clock(stream: Stream, clip: Clip, rate: float | None, is_whole: bool) -> Stream:
+    """Rows without times cover the clip's stretch, unless they are of the whole recording."""
+    if len(stream) < 2:
+        return stream
+    start, end = clip.start or 0.0, np.inf if clip.end is None else clip.end
+    if stream.intervals is None and rate:
+        clock = clocks.at_rate(len(stream), rate, 0.0 if is_whole else start)
+        if start and not is_whole and clock[-1, 1] > end + _SLACK:
+            raise MienError(
+                f"lasts {len(stream) / rate:g} s, but the clip {end - start:g} s; correct --rate,"
+                " cut the rows to the clip, or give them a `time` column."
+            )
+        stream = replace(stream, intervals=clock)
+    if stream.intervals is None:
+        if is_whole:
+            raise MienError("serves several stretches; give it a `time` column or --rate NAME=HZ.")
+        return stream
+    first, last = stream.intervals[0, 0], stream.intervals[-1, 1]
+    if (clip.start, clip.end) != (None, None) and (last <= start or first >= end):
+        raise MienError(
+            f"runs from {first:g} to {last:g} s, outside the clip's {start:g} to {end:g} s; count"
+            " its times from the start of the recording, as `start` and `end` are."
+        )
+    return stream
+
+
+def _report_unknown_clock(stream: Stream, path: Path) -> None:
+    name = stream.layout.columns[0]
+    if stream.intervals is None and len(stream) >= _ROWS_OF_A_CLOCK and not name.isdigit():
+        rises = np.diff(stream.values[:, 0])
+        if np.isfinite(rises).all() and 0 < rises.max() < 1.5 * rises.min():
+            logger.warning(
+                "Column %r of %s rises like a clock, but is a feature; if it is the time in"
+                " seconds, name it `time`.",
+                name,
+                path,
+            )
+
+
+def _archive(path: Path, clips: Sequence[Clip]) -> Callable[[str], Stream | None]:
+    """Looks an id up in an `.npz` archive, or among the recordings of one openSMILE file."""
+    is_smile = opensmile.recognises(read_head(path))
+    archive = opensmile.read_instances(path) if is_smile else Archive(path)
+    lacking = [clip.id for clip in clips if clip.id not in archive]
+    if lacking and len(lacking) == len(clips):
+        raise MienError(f"{path} has no array for any id, such as {lacking[0]!r}; key it by id.")
+    if lacking:
+        logger.warning("%s has no array for %d clips, such as %r.", path, len(lacking), lacking[0])
+    if isinstance(archive, Archive):
+        return lambda id_: array_stream(archive[id_]) if id_ in archive else None
+    return archive.get
