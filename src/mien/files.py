@@ -1,17 +1,35 @@
-"""Writes that leave either the whole new result or the untouched old one."""
+"""Writes that leave either the whole new result or the untouched old one.
 
+A result is made in a locked scratch folder beside its place, and renamed. If its writer is killed,
+the next one to come by finds the lock free, and tidies up.
+"""
+
+import errno
+import json
 import os
+import re
 import shutil
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 from mien.errors import MienError
 
 PathLike = str | os.PathLike[str]
+
+REPORT = "report.html"
+"""It describes the result beside it, and goes when that is replaced."""
+
+_SCRATCH = ".mien-partial-"
+_SECONDS_TO_LOCK = 60
+_HEAD = 1 << 16
 
 
 def cache_folder(name: str) -> Path:
@@ -21,39 +39,148 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-@contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".mien-partial-", dir=path.parent) as scratch:
-        yield Path(scratch)
+def check_replaceable_file(path: Path, signature: bytes) -> None:
+    """Refuse a path that is neither new, empty, nor a file that starts with this pattern."""
+    if path.exists() and not _is_marked(path, signature):
+        raise _occupied(path)
+
+
+def check_replaceable(path: Path, marker: str) -> None:
+    """Refuse a path that is neither new, empty, nor an earlier result with the file `marker`."""
+    _check_own(path, marker)
+    if path.resolve() == Path.cwd() or os.path.ismount(path):
+        raise MienError(f"The folder {path} is in use as a whole; name a new folder inside it.")
+
+
+def claim_folder(path: Path, command: str) -> None:
+    """Make or reopen a folder that `command` fills file by file."""
+    marker = f".mien-{command}"
+    _check_own(path, marker)
+    path.mkdir(parents=True, exist_ok=True)
+    (path / marker).touch()
+    recover(path)
 
 
 @contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` once the block has succeeded."""
-    if path.is_dir():
-        raise MienError(f"{path} is a folder; name a file to write.")
-    with _scratch_beside(path) as scratch:
-        yield scratch / path.name
-        (scratch / path.name).replace(path)
-
-
-def check_replaceable(path: Path, marker: str) -> None:
-    """Refuse a path that is neither new, empty, nor an earlier result with the file `marker`."""
-    if not path.exists() or (path / marker).is_file():
-        return
-    if not path.is_dir() or any(path.iterdir()):
-        raise MienError(f"{path} already holds something else; choose another output path.")
+    if path.exists() and not path.is_file():
+        raise MienError(f"{path} is a folder or a device; name a file to write.")
+    place = path.resolve()
+    _recover_once(place.parent)
+    with _scratch_beside(place) as scratch:
+        yield scratch / "new" / path.name
+        (scratch / "new" / path.name).replace(place)
 
 
 @contextmanager
 def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
-    """Yield an empty folder, which takes the place of `path` once the block has succeeded."""
+    """Yield an empty folder, which takes the place of `path` once the block has succeeded.
+
+    `marker` is its manifest. Files that an earlier manifest does not list are the user's, and stay.
+    """
     check_replaceable(path, marker)
     path = path.resolve()
     with _scratch_beside(path) as scratch:
-        (scratch / "new").mkdir()
         yield scratch / "new"
         if path.exists():
-            shutil.move(path, scratch / "old")
+            kept = _users_files(path, marker, scratch / "new")
+            (scratch / "kept").write_text(json.dumps(kept))
+            (scratch / "old").mkdir()
+            path.rename(scratch / "old" / path.name)
         (scratch / "new").rename(path)
+
+
+def recover(folder: Path) -> None:
+    """Tidy up after the writers that were killed in `folder`."""
+    for scratch in folder.glob(f"{_SCRATCH}*"):
+        with suppress(OSError):  # It is in use, or already gone.
+            if _may_be_abandoned(scratch):
+                with FileLock(scratch / "lock", timeout=0):
+                    _settle(scratch)
+                shutil.rmtree(scratch)
+
+
+_recover_once = cache(recover)  # Listing a cache's many files at every write would be slow.
+
+
+def _may_be_abandoned(scratch: Path) -> bool:
+    """Never another user's or a link, through which other files could be moved."""
+    status, user = scratch.lstat(), 0 if sys.platform == "win32" else os.getuid()
+    if status.st_uid != user or scratch.is_symlink() or (scratch / "old").is_symlink():
+        return False
+    # A writer that has made nothing yet may be about to take the lock.
+    return bool(_names(scratch) - {"lock"}) or time.time() - status.st_mtime > _SECONDS_TO_LOCK
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=path.parent))
+        try:
+            with FileLock(scratch / "lock"):
+                (scratch / "new").mkdir()
+                try:
+                    yield scratch
+                finally:
+                    _settle(scratch)
+        finally:
+            if not (scratch / "old").exists():
+                shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise MienError(
+            f"There is no room to write {path} ({error.strerror}); free some, or use another disk."
+        ) from error
+
+
+def _settle(scratch: Path) -> None:
+    """Undo an exchange of folders that stopped halfway, or end it by moving the user's files."""
+    if not (scratch / "old").exists():
+        return
+    for old in (scratch / "old").iterdir():
+        path = scratch.parent / old.name
+        if (scratch / "new").exists():
+            old.rename(path)
+            continue
+        for name in set(json.loads((scratch / "kept").read_text())) & _names(old):
+            (old / name).rename(path / name)
+    (scratch / "old").rename(scratch / "done")
+
+
+def _users_files(old: Path, marker: str, new: Path) -> list[str]:
+    try:
+        listed = set(json.loads((old / marker).read_bytes())["checksums"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        listed = _names(new)
+    kept = _names(old) - listed - {marker, REPORT}
+    if clashes := kept & _names(new):
+        raise MienError(f"{old / min(clashes)} would be overwritten; move it away.")
+    return sorted(kept)
+
+
+def _check_own(path: Path, marker: str) -> None:
+    recover(path.resolve().parent)
+    # Other programs write a model.json too, but list no checksums in it.
+    if not path.exists() or _is_marked(path / marker, rb'(?s).*"checksums"'):
+        return
+    if not path.is_dir() or any(path.iterdir()):
+        raise _occupied(path)
+
+
+def _is_marked(path: Path, signature: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+    return not head or re.match(signature, head) is not None
+
+
+def _names(folder: Path) -> set[str]:
+    return {path.name for path in folder.iterdir()}
+
+
+def _occupied(path: Path) -> MienError:
+    return MienError(f"{path} already holds something else; choose another output path.")

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel, ConfigDict
 
 from mien.errors import MienError
+from mien.files import recover
 
 FORMAT = 1
 
@@ -41,13 +42,19 @@ class Manifest(Frozen):
     def file_name(cls) -> str:
         return f"{cls.noun}.json"
 
+    @classmethod
+    def is_in(cls, folder: Path) -> bool:
+        """Whether `folder` has one, once any replacement that was cut short is settled."""
+        recover(folder.resolve().parent)
+        return (folder / cls.file_name()).is_file()
+
     def write(self, folder: Path) -> None:
         (folder / self.file_name()).write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / cls.file_name()
-        if not path.is_file():
+        if not cls.is_in(folder):
             raise MienError(f"{folder} is not a {cls.noun}; make one with `{cls.command}`.")
         try:
             fields = json.loads(path.read_bytes())

@@ -132,7 +132,7 @@ def test_entries_stand_for_modalities_and_variants(corpus):
         ({"models": ["hgmn"], "settings": {"beta": 0}}, "no setting 'beta'"),
         ({"models": ["hgmn", "caf"], "settings": {"beta": -1}}, "beta cannot be -1"),
         ({"models": ["hgmn", "caf"], "settings": {"beta": {"c": 1}}}, "no target 'c'"),
-        ({"preset": "papre"}, "did you mean 'paper'"),
+        ({"preset": "finetnue"}, "did you mean 'finetune'"),
         ({"variants": {"odd": Variant()}}, "variant 'odd' needs"),
         ({"split": "train"}, "use --split test or valid"),
         ({"folds": True, "dev_splits": True}, "choose one"),

@@ -14,7 +14,7 @@ from mien.evaluation.runs import execute
 from mien.evaluation.search import search_space
 from mien.models.registry import MODELS, settings_for
 from mien.training.config import Variant
-from mien.training.loop import Epoch
+from mien.training.history import Epoch
 
 SEARCH = {"trials": 12, "settings": {"epochs": 6, "hidden_size": 4}, "jobs": 1}
 
@@ -104,5 +104,5 @@ def test_bars_are_medians_of_the_best_so_far_in_the_first_and_last_phase():
 def test_hopeless_searches_are_explained(corpus):
     with pytest.raises(MienError, match="no setting left"):
         mien.tune(corpus, "constant")
-    with pytest.raises(MienError, match="Every trial of caf failed"):
+    with pytest.raises(MienError, match="Every trial of auto failed"):
         mien.tune(toy_corpus("frame"), trials=2, settings={"delay": 99}, jobs=1)

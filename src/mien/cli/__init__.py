@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 
@@ -52,6 +53,9 @@ for command in (
 
 def main() -> None:
     atexit.register(gc.freeze)  # A last collection of PyTorch's objects would take half a second.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A closed pipe then shows inside the command, where typer ends it quietly, and not at exit.
+        sys.stdout.reconfigure(line_buffering=True)
     logging.basicConfig(format="Warning: %(message)s")
     try:
         app(prog_name="mien")

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 def demo(output: options.OutputFolder) -> None:
     """Train both papers' models on simulated data, and report on them. Nothing is downloaded."""
     from mien.corpus.simulation import simulate_clips, simulate_recordings
+    from mien.files import claim_folder
     from mien.report.comparison import contest_section
 
+    claim_folder(output, "demo")
     clips, recordings = simulate_clips(), simulate_recordings()
     print("The data is simulated: by turns someone else is heard, or the face is lost.")
     print("\nSentiment of clips, on held-out speakers")

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 def inspect(path: Annotated[Path, Argument(metavar="CORPUS|MODEL")]) -> None:
     """Describe a corpus or a model."""
+    from mien.files import recover
+
+    recover(path.resolve().parent)
     if (path / "model.json").is_file():
         print_model(mien.load(path))
     elif (path / "corpus.json").is_file():

@@ -9,6 +9,9 @@ import mien
 from mien.cli import feature_options as media
 from mien.cli import options
 
+_PREDICTIONS = rb"id,[^:\n]*:.*:"
+"""The header of an earlier result, which unlike a user's table has intervals or probabilities."""
+
 
 def predict(
     model: options.ModelPath,
@@ -30,11 +33,13 @@ def predict(
     """Write one row of predictions per clip, utterance or frame."""
     from mien.errors import MienError
     from mien.features.broken import report
+    from mien.files import check_replaceable_file
     from mien.formats.csv_output import write_csv
     from mien.inference.recordings import read_material
 
     if output.resolve() in map(Path.resolve, inputs):
         raise MienError(f"{output} is one of the inputs; choose another output path.")
+    check_replaceable_file(output, _PREDICTIONS)
     trained = mien.load(model, device=device)
     material = read_material(
         trained.card,

@@ -13,7 +13,9 @@ logger = logging.getLogger(__name__)
 
 def add_report(folder: Path, draw: Callable[[], "Report"]) -> None:
     """The results are already saved, so no fault in drawing them fails the command."""
-    path = folder / "report.html"
+    from mien.files import REPORT
+
+    path = folder / REPORT
     try:
         path.unlink(missing_ok=True)
         draw().save(path)

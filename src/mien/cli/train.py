@@ -8,7 +8,6 @@ import mien
 from mien.cli import options
 from mien.cli.printing import print_evaluation
 from mien.cli.reporting import add_report
-from mien.files import check_replaceable
 
 
 def train(
@@ -23,15 +22,14 @@ def train(
     changes: options.Changes = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Train a model, print its validation scores, and report on them in report.html."""
-    from mien.inference.card import Card
+    """Train a model, and report on its validation scores. Run it again to resume it."""
     from mien.training.config import Config
 
-    check_replaceable(output, Card.file_name())
     file, clips = Config.read(config), mien.Corpus.open(corpus)
     trained = mien.train(
         clips,
         model or file.model,
+        output=output,
         preset=preset or file.preset,
         settings=file.settings | options.settings(changes),
         targets=options.names(targets) or file.targets,
@@ -39,6 +37,5 @@ def train(
         seed=seed,
         device=device,
     )
-    trained.save(output)
     print_evaluation(trained.evaluate(clips.split("valid")), f"{trained.card.model} on valid")
     add_report(output, lambda: mien.report.of_model(trained, clips))

@@ -14,15 +14,17 @@ from mien.evaluation.entries import Entry, resolve
 from mien.evaluation.protocols import Protocol, divide
 from mien.evaluation.results import Comparison, Data, Failure, ModelResult, RunResult
 from mien.evaluation.runner import Runner, workspace, write_text
-from mien.evaluation.runs import Outcome, Run, versions
+from mien.evaluation.runs import Outcome, Run
 from mien.evaluation.summaries import Scored, Truth, summarise
 from mien.evaluation.tables import as_latex, as_markdown, long_table
 from mien.files import PathLike
 from mien.formats.csv_output import write_csv
 from mien.inference.scoring import headline
+from mien.inference.tables import check_target_names
 from mien.models.registry import DEFAULT_MODEL
 from mien.training.config import Variant
 from mien.training.devices import checked_device
+from mien.training.identity import versions
 
 Finished = Mapping[str, Mapping[int, Sequence[Outcome]]]
 """By entry and seed, the outcome in each fold."""
@@ -72,6 +74,7 @@ def compare(
     protocol: Protocol = "folds" if folds else "dev-splits" if dev_splits else "split"
     corpus = corpus if isinstance(corpus, Corpus) else Corpus.open(corpus)
     corpus, side = corpus.select(targets=targets, modalities=modalities), parse_split(split)
+    check_target_names(corpus.task, "model", "seed", "fold")
     names = [models] if isinstance(models, str) else [*models] or [*(variants or ())]
     entries = resolve(corpus, names or [DEFAULT_MODEL], variants or {}, preset, settings or {})
     divisions, numbers = divide(corpus, protocol, side), range(seed, seed + seeds)

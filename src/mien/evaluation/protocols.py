@@ -50,9 +50,10 @@ def speakers(corpus: Corpus) -> "pd.Series[str]":
 def _folds(corpus: Corpus, scored: Split) -> dict[int | None, Corpus]:
     folds, needed = corpus.folds, 3 if scored == "test" else 2
     if len(folds) < needed:
+        where = "" if scored == "test" else " outside its test split"
         raise MienError(
-            f"--folds needs {needed} folds, and the corpus has {len(folds)}; prepare it with a"
-            " `fold` or a `speaker` column."
+            f"--folds needs {needed} folds, and the corpus has {len(folds)}{where}; prepare it"
+            " with more, from a `fold` or a `speaker` column, or leave --folds out."
         )
     if scored == "test":
         return {fold: corpus.for_fold(fold) for fold in folds}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mien.training.loop import Epoch
+from mien.training.history import Epoch
 
 _FEWEST_TRIALS = 3
 _WARM_UP = 4

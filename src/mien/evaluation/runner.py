@@ -14,7 +14,7 @@ import pandas as pd
 
 from mien.errors import MienError
 from mien.evaluation.runs import Outcome, Record, Run, execute
-from mien.files import PathLike, check_replaceable, replacing_file
+from mien.files import PathLike, claim_folder, recover, replacing_file
 from mien.inference.scoring import headline
 from mien.jobs import count_workers, map_jobs
 from mien.progress import console
@@ -35,6 +35,7 @@ class Runner:
 
     def finish(self, runs: Sequence[Run], folder: Path) -> list[Outcome | str]:
         """Each run's outcome, or why it failed. Runs that `folder` holds are not repeated."""
+        recover(folder / "runs")
         paths = [folder / "runs" / f"{run.key(self.threads)}.npz" for run in runs]
         outcomes: dict[Path, Outcome | str] = {p: kept for p in paths if (kept := _load(p))}
         todo = list(
@@ -68,11 +69,8 @@ def workspace(output: PathLike | None, command: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as scratch:
             yield Path(scratch)
         return
-    folder, marker = Path(output), f".mien-{command}"
-    check_replaceable(folder, marker)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / marker).touch()
-    yield folder
+    claim_folder(Path(output), command)
+    yield Path(output)
 
 
 def write_text(path: Path, text: str) -> None:

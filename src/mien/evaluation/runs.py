@@ -1,16 +1,10 @@
 """One training, with everything that decides its outcome."""
 
-import hashlib
-import json
 import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
-from importlib.resources import files
-from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
@@ -21,7 +15,8 @@ from mien.corpus.clip import Split
 from mien.evaluation.entries import Entry
 from mien.inference.training import train
 from mien.manifests import Frozen
-from mien.training.loop import Epoch
+from mien.training.history import Epoch
+from mien.training.identity import training_key
 
 Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
 """NaN where it is undefined, which JSON holds as null."""
@@ -57,14 +52,9 @@ class Run:
 
     def key(self, threads: int) -> str:
         """A digest that changes with anything that could change the outcome."""
-        corpus = self.corpus
-        layouts = [repr(corpus.layouts[name]) for name in self.entry.modalities]
-        causes = [
-            *(corpus.fingerprint, layouts, corpus.step, corpus.target_names),
-            *(corpus.rows.tolist(), corpus.sides, self.scored),
-            *(self.entry.model_dump(), self.seed, self.bars, self.device, threads, versions()),
-        ]
-        return hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()[:24]
+        corpus = self.corpus.select(modalities=self.entry.modalities)
+        choices = self.entry.model_dump(), self.seed, self.device, threads
+        return training_key(corpus, *choices, self.scored, self.bars)
 
 
 class _PrunedError(Exception):
@@ -101,14 +91,3 @@ def execute(run: Run) -> Outcome:
             predictions = model.predict(run.corpus.split(run.scored)).iloc[:, keys:]
     seconds = round(time.perf_counter() - started, 3)
     return Outcome(Record(seconds=seconds, validation=validation, history=history), predictions)
-
-
-@cache
-def versions() -> dict[str, str]:
-    """Of the libraries that train, and a digest of the code, which changes between releases too."""
-    code, root = hashlib.sha256(), Path(str(files("mien")))
-    for package in ("nn", "models", "training"):
-        for path in sorted((root / package).rglob("*.py")):
-            code.update(path.read_bytes())
-    packages = ("mien", "torch", "numpy", "numba", "scikit-learn")
-    return {name: version(name) for name in packages} | {"code": code.hexdigest()[:12]}

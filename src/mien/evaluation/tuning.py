@@ -22,7 +22,7 @@ from mien.formats.csv_output import write_csv
 from mien.inference.scoring import headline
 from mien.training.config import Config, Variant
 from mien.training.devices import checked_device
-from mien.training.loop import Epoch
+from mien.training.history import Epoch
 
 if TYPE_CHECKING:
     from optuna import Study

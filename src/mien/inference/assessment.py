@@ -1,16 +1,19 @@
 """A trained model's scores on a corpus."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mien.corpus import Corpus
 from mien.errors import MienError
-from mien.inference.card import Card
+from mien.inference.card import Card, clip_digests
 from mien.inference.robustness import Fault, faults
 from mien.inference.scoring import Scores
 from mien.inference.tables import label_table, prediction_table
 from mien.models.ensemble import Ensemble
 from mien.training.pipeline import Estimates, Pipeline, without_signal
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,9 @@ class Evaluation:
 
 def held_out_from(card: Card, pipeline: Pipeline, corpus: Corpus) -> Pipeline:
     """As much of `pipeline` as can be scored honestly on `corpus`."""
-    validation = (
-        corpus.fingerprint == card.fingerprint
-        and corpus.clips["id"].isin(card.validation_ids).all()
-    )
+    # Preparing the same table again, with another target say, changes the fingerprint.
+    related = corpus.fingerprint == card.fingerprint or (corpus.clips["split"] == "valid").all()
+    validation = related and corpus.clips["id"].isin(card.validation_ids).all()
     if validation and isinstance(pipeline.predictor, Ensemble):
         return replace(pipeline, predictor=pipeline.predictor.first_only())
     return pipeline
@@ -57,6 +59,7 @@ def evaluate(card: Card, whole: Pipeline, corpus: Corpus, robustness: bool) -> E
     labels = label_table(corpus)
     if labels[task.names].isna().to_numpy().all():
         raise MienError("These clips have no labels to score; choose another --split.")
+    _report_seen(card, corpus)
 
     def score(estimates: Estimates) -> Scores:
         return Scores.of(task, labels, prediction_table(corpus, task, estimates))
@@ -71,3 +74,15 @@ def evaluate(card: Card, whole: Pipeline, corpus: Corpus, robustness: bool) -> E
         fingerprint=corpus.fingerprint,
         robustness={fault: score(pipeline.estimate(corpus, edit)) for fault, edit in trials},
     )
+
+
+def _report_seen(card: Card, corpus: Corpus) -> None:
+    """Preparing a table again after adding rows deals its speakers anew."""
+    test = corpus.subset(corpus.clips["split"].to_numpy() == "test")
+    if seen := len(set(clip_digests(test)).intersection(card.seen)):
+        logger.warning(
+            "%d of the %d test clips were in the model's training or validation split, so these"
+            " scores overstate it; keep splits fixed with a `split` column, or train again.",
+            seen,
+            len(test),
+        )

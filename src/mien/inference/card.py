@@ -1,15 +1,18 @@
 """What a model's folder says of it, beside the weights."""
 
+import hashlib
 from typing import ClassVar
 
+import numpy as np
 from pydantic import JsonValue
 
+from mien.corpus import Corpus
 from mien.corpus.alignment import Step
 from mien.corpus.stream import Layout
 from mien.manifests import Manifest
 from mien.models.network import Problem
 from mien.training.calibration import Calibration
-from mien.training.loop import Epoch
+from mien.training.history import Epoch
 from mien.training.timing import Timing
 
 
@@ -30,5 +33,16 @@ class Card(Manifest):
     """Of the corpus that it was trained on."""
     validation_ids: list[str]
     """That corpus's validation clips, if some members of an ensemble learnt from them."""
+    seen: list[str] = []
+    """The `clip_digests` of its training and validation clips."""
     versions: dict[str, str]
     history: list[Epoch]
+
+
+def clip_digests(corpus: Corpus) -> list[str]:
+    """Of each clip's id and first few values, which know it again in a corpus prepared anew."""
+    firsts = np.hstack([own.values[corpus.starts, :8] for own in corpus.modalities.values()])
+    return [
+        hashlib.blake2b(ascii(id_).encode() + row.tobytes(), digest_size=6).hexdigest()
+        for id_, row in zip(corpus.clips["id"], firsts, strict=True)
+    ]

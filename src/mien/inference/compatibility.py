@@ -1,5 +1,7 @@
 """Whether a corpus holds what a model was trained on."""
 
+from collections.abc import Mapping
+
 from mien.corpus import Corpus
 from mien.corpus.alignment import Step, describe_step
 from mien.corpus.clocks import same_rate
@@ -25,19 +27,24 @@ def as_in_training(corpus: Corpus, card: Card) -> Corpus:
         if corpus.layouts[name] != layout:
             difference = corpus.layouts[name].difference(layout)
             raise MienError(f"The corpus's {name!r} is not the model's ({difference}); {remedy}.")
-        for key in _RECIPE_KEYS.get(name, ()):
-            ours, theirs = (card.recipe or {}).get(key), (corpus.recipe or {}).get(key)
-            if ours and theirs and ours != theirs:
-                raise MienError(
-                    f"The corpus's {name!r} was made with {key} {theirs!r}, and the model's with"
-                    f" {ours!r}; {remedy}."
-                )
+        ours, theirs = _made_with(name, card.recipe), _made_with(name, corpus.recipe)
+        if ours and theirs and ours != theirs:
+            raise MienError(
+                f"The corpus's {name!r} was made with {theirs}, and the model's with {ours};"
+                f" {remedy}."
+            )
     if not _same_step(corpus.step, card.step):
         raise MienError(
             f"The corpus's steps are {describe_step(corpus.step)}, and the model's are"
             f" {describe_step(card.step)}; {remedy}."
         )
     return corpus.select(modalities=list(card.layouts))
+
+
+def _made_with(modality: str, recipe: Mapping[str, object] | None) -> str:
+    """Empty for features from outside, of which only the columns are known."""
+    stated = {key: (recipe or {}).get(key) for key in _RECIPE_KEYS.get(modality, ())}
+    return " and ".join(f"{key} {value!r}" for key, value in stated.items() if value)
 
 
 def _same_step(one: Step, other: Step) -> bool:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -44,9 +44,16 @@ class Explanation:
     """(S, M)"""
     importance: Floats
     """(S, W): by how much each output falls when the step is absent in every modality."""
-    importance_by_modality: Floats
-    """(S, W, M): the same, when it is absent in one."""
     words: list[Word]
+    _importance_of: Callable[[Flags], Floats] = field(repr=False)
+
+    @cached_property
+    def importance_by_modality(self) -> Floats:
+        """(S, W, M): `importance`, with the step absent in one. It is computed when first read."""
+        if len(self.modalities) == 1:
+            return self.importance[..., None]
+        alone = np.eye(len(self.modalities), dtype=bool)
+        return np.stack([self._importance_of(own) for own in alone], axis=-1)
 
     @property
     def word_importance(self) -> Floats:
@@ -95,9 +102,11 @@ def explain(pipeline: Pipeline, corpus: Corpus, position: int) -> Explanation:
     pool, on_frames = pipeline.preprocessing.timing.pool, pipeline.task.resolution == "frame"
     spans = _spans(clip.times[::pool], [] if on_frames else words)
     measure = probe.frame_importance if on_frames else partial(probe.span_importance, spans)
-    alone = [measure(prediction, own) for own in np.eye(modalities, dtype=bool)]
-    together = measure(prediction, np.ones(modalities, bool)) if modalities > 1 else alone[0]
     step_of_frame = np.arange(clip.lengths[0]) // pool
+
+    def importance_of(hidden: Flags) -> Floats:
+        return np.take(measure(prediction, hidden), step_of_frame, axis=0)
+
     return Explanation(
         id=clip.clips["id"][0],
         outputs=output_names(pipeline.task),
@@ -107,9 +116,9 @@ def explain(pipeline: Pipeline, corpus: Corpus, position: int) -> Explanation:
         contributions=shapley_values(probe.predict_from, modalities),
         times=clip.times,
         present=np.column_stack([m.present[clip.steps] for m in clip.modalities.values()]),
-        importance=together[step_of_frame],
-        importance_by_modality=np.stack(alone, axis=-1)[step_of_frame],
+        importance=importance_of(np.ones(modalities, bool)),
         words=words,
+        _importance_of=importance_of,
     )
 
 

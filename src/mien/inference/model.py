@@ -150,7 +150,7 @@ def load(path: PathLike, *, device: str = "cpu") -> Model:
         fitted = Preprocessing.from_arrays(
             arrays, list(card.layouts), settings.scaling, card.timing
         )
-    except (RuntimeError, KeyError) as error:
+    except (RuntimeError, KeyError, safetensors.SafetensorError) as error:
         raise Card.damaged(folder / Card.file_name()) from error
     predictor.to(checked_device(device)).eval()
     return Model(card, Pipeline(fitted, predictor, device, card.calibration))

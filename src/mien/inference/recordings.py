@@ -82,7 +82,7 @@ def read_material(card: Card, inputs: Paths, **options: Unpack[Options]) -> Mate
     for name in options.keys() - Options.__annotations__.keys():
         raise unknown("option", name, Options.__annotations__)
     paths = as_paths(inputs)
-    if len(paths) == 1 and (paths[0] / CorpusManifest.file_name()).is_file():
+    if len(paths) == 1 and CorpusManifest.is_in(paths[0]):
         corpus, split = Corpus.open(paths[0]), options.get("split")
         return Material(corpus.split(split) if split else corpus)
 

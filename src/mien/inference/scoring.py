@@ -35,8 +35,9 @@ class Scores:
 
     @property
     def mean(self) -> dict[str, float]:
-        """Each metric that all targets have, averaged over them."""
-        first, *rest = every = list(self.targets.values())
+        """Each metric that all targets have, averaged over those with any label to score."""
+        every = list(self.targets.values())
+        first, *rest = every = [s for s in every if not all(map(math.isnan, s.values()))] or every
         shared = [name for name in first if all(name in scores for scores in rest)]
         return {name: float(np.mean([scores[name] for scores in every])) for name in shared}
 

@@ -8,7 +8,17 @@ import pandas as pd
 
 from mien.corpus import Corpus, Task
 from mien.corpus.stream import Floats
+from mien.errors import MienError
 from mien.training.pipeline import Estimates
+
+
+def check_target_names(task: Task, *taken: str) -> None:
+    """Refuse a target that would share its column with a key of the predictions."""
+    keys = {"id", *taken, *(["time"] if task.resolution == "frame" else [])}
+    if clashes := keys.intersection(task.names):
+        raise MienError(
+            f"The predictions have a column {min(clashes)!r} of their own; rename that target."
+        )
 
 
 def prediction_table(corpus: Corpus, task: Task, estimates: Estimates) -> pd.DataFrame:

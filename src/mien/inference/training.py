@@ -2,24 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
+
+import torch
 
 from mien.corpus import Corpus
 from mien.errors import MienError
-from mien.files import PathLike
-from mien.inference.card import Card
+from mien.files import PathLike, check_replaceable
+from mien.inference.card import Card, clip_digests
 from mien.inference.model import Model
-from mien.models.ensemble import EnsembleSettings
+from mien.inference.tables import check_target_names
 from mien.models.registry import DEFAULT_MODEL, find_model, settings_for
+from mien.training.checkpoints import Checkpoints
 from mien.training.devices import checked_device
-from mien.training.fitting import fit
-from mien.training.loop import Epoch, OnEpoch
+from mien.training.fitting import fit, with_signal
+from mien.training.history import Epoch, OnEpoch
+from mien.training.identity import training_key
 
 
 def train(
     corpus: Corpus | PathLike,
     model: str | None = None,
     *,
+    output: PathLike | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     targets: Sequence[str] | None = None,
@@ -33,6 +39,7 @@ def train(
     Args:
         corpus: A corpus, or its folder.
         model: A name from the registry. By default `auto`.
+        output: A folder to save the model in. If the training is stopped, the same call resumes it.
         preset: A named recipe, such as `paper`.
         settings: Changes to the model's settings, such as `{"epochs": 20}`.
         targets, modalities: Use only these.
@@ -44,19 +51,30 @@ def train(
         raise MienError(f"The seed cannot be {seed}; give a whole number from 0 up.")
     corpus = corpus if isinstance(corpus, Corpus) else Corpus.open(corpus)
     corpus = corpus.select(targets=targets, modalities=modalities)
+    check_target_names(corpus.task)
     name = model or DEFAULT_MODEL
     predictor, chosen = find_model(name, corpus.task), settings_for(name, preset, settings)
-    history = []
+    corpus, device, checkpoints = with_signal(corpus), checked_device(device), Checkpoints()
+    if output is not None:
+        check_replaceable(Path(output), Card.file_name())
+        folder, threads = Path(output).resolve(), torch.get_num_threads()
+        key = training_key(corpus, name, chosen.model_dump(mode="json"), seed, device, threads)
+        checkpoints = Checkpoints(folder.with_name(f".{folder.name}.mien-checkpoint"), key)
 
     def record(epoch: Epoch) -> None:
-        history.append(epoch)
+        checkpoints.history.append(epoch)
         if on_epoch is not None:
             on_epoch(epoch)
 
-    pipeline = fit(
-        corpus, predictor, chosen, seed=seed, device=checked_device(device), on_epoch=record
+    pipeline, rotated = fit(
+        corpus,
+        predictor,
+        chosen,
+        seed=seed,
+        device=device,
+        on_epoch=record,
+        checkpoints=checkpoints,
     )
-    rotated = isinstance(chosen, EnsembleSettings) and chosen.rotation and chosen.members > 1
     card = Card(
         model=name,
         settings=chosen.model_dump(mode="json"),
@@ -69,7 +87,12 @@ def train(
         recipe=corpus.recipe,
         fingerprint=corpus.fingerprint,
         validation_ids=corpus.split("valid").clips["id"].tolist() if rotated else [],
+        seen=[*clip_digests(corpus.split("train")), *clip_digests(corpus.split("valid"))],
         versions={package: version(package) for package in ("mien", "torch", "numpy")},
-        history=history,
+        history=checkpoints.history,
     )
-    return Model(card, pipeline)
+    trained = Model(card, pipeline)
+    if output is not None:
+        trained.save(output)
+        checkpoints.discard()
+    return trained

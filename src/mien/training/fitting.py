@@ -16,14 +16,28 @@ from mien.models.finetuning import TunableEnsemble, model_to_tune
 from mien.models.network import DirectFit, Network, Predictor, Problem
 from mien.models.settings import Settings
 from mien.training.batching import Examples
+from mien.training.checkpoints import Checkpoints
 from mien.training.finishing import HeldOut, finished
-from mien.training.loop import Epoch, OnEpoch, train_network
+from mien.training.history import Epoch, OnEpoch
+from mien.training.loop import train_network
 from mien.training.losses import validation_error
-from mien.training.pipeline import Pipeline, without_signal
+from mien.training.pipeline import Pipeline
 from mien.training.preprocessing import Preprocessing
 from mien.training.rotation import rotations
 
 logger = logging.getLogger(__name__)
+
+
+def with_signal(corpus: Corpus) -> Corpus:
+    """Without the modalities that no training clip has, which could only mislead later."""
+    training = _labelled(corpus, "train")
+    seen = [name for name, own in training.modalities.items() if training.covers(own).any()]
+    if not seen:
+        raise MienError("Every modality is absent in every training clip; check the features.")
+    for name in corpus.modality_names:
+        if name not in seen:
+            logger.warning("%r is absent in every training clip, so the model ignores it.", name)
+    return corpus.select(modalities=seen)
 
 
 def fit(
@@ -34,10 +48,14 @@ def fit(
     seed: int,
     device: str,
     on_epoch: OnEpoch,
-) -> Pipeline:
-    """The test split is dropped here, before anything is read of it."""
+    checkpoints: Checkpoints,
+) -> tuple[Pipeline, bool]:
+    """The pipeline, and whether some of its members learnt from the validation clips.
+
+    The test split is dropped here, before anything is read of it.
+    """
     training, validation = _labelled(corpus, "train"), _labelled(corpus, "valid")
-    _check_signal(training, settings)
+    _check_speakers(training, settings)
     text_model = model_to_tune(corpus, settings)
     preprocessing = Preprocessing.fit(training, settings)
     speakers = training.clips["speaker"].nunique()
@@ -55,9 +73,10 @@ def fit(
         torch.manual_seed(seed)
         predictor = model(problem, settings).to(device)
         pipeline = Pipeline(preprocessing, predictor, device)
-        held_out = _train(pipeline, training, validation, np.random.default_rng(seed), on_epoch)
+        random = np.random.default_rng(seed)
+        held_out = _train(pipeline, training, validation, random, on_epoch, checkpoints)
     predictor.eval()
-    return finished(pipeline, training, held_out)
+    return finished(pipeline, training, held_out), len(held_out) > 1
 
 
 def _train(
@@ -66,10 +85,12 @@ def _train(
     validation: Corpus,
     random: np.random.Generator,
     on_epoch: OnEpoch,
+    checkpoints: Checkpoints,
 ) -> HeldOut:
     predictor = pipeline.predictor
     if isinstance(predictor, Network):
-        train_network(predictor, *_examples(pipeline, training, validation), random, on_epoch)
+        examples, held_out = _examples(pipeline, training, validation)
+        train_network(predictor, examples, held_out, random, on_epoch, checkpoints)
     elif isinstance(predictor, DirectFit):
         predictor.eval().fit(*(e.labelled() for e in _examples(pipeline, training, validation)))
     elif isinstance(predictor, Ensemble):
@@ -77,10 +98,10 @@ def _train(
         members = list(zip(predictor.members, sides, strict=True))
         for number, (member, side) in enumerate(members, start=1):
             report = partial(_report_member, on_epoch, number)
-            train_network(member, *_examples(pipeline, *side), random, report)
+            train_network(member, *_examples(pipeline, *side), random, report, checkpoints)
         if isinstance(predictor, TunableEnsemble) and predictor.tuned is not None:
             examples, held_out = _examples(pipeline, training, validation)
-            train_network(predictor.tuned, examples, held_out, random, on_epoch)
+            train_network(predictor.tuned, examples, held_out, random, on_epoch, checkpoints)
             _choose_share(predictor.eval(), held_out)
         if any(own is not validation for _, own in sides):
             return [(member, own) for member, (_, own) in members]
@@ -126,12 +147,7 @@ def _labelled(corpus: Corpus, split: str) -> Corpus:
     return side.subset(rated)
 
 
-def _check_signal(training: Corpus, settings: Settings) -> None:
-    if without_signal(training).all():
-        raise MienError("Every modality is absent in every training clip; check the features.")
-    for name, modality in training.modalities.items():
-        if not training.covers(modality).any():
-            logger.warning("%r is absent in every training clip, so the model ignores it.", name)
+def _check_speakers(training: Corpus, settings: Settings) -> None:
     if settings.scaling == "speaker" and not training.clips["speaker"].dropna().duplicated().any():
         raise MienError(
             "Scaling per speaker needs several clips of a speaker; name them in a `speaker` column,"

@@ -1,10 +1,10 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -13,29 +13,18 @@ from torch import Tensor
 
 from mien.corpus.stream import Indices
 from mien.errors import MienError
-from mien.manifests import Frozen
 from mien.models.batch import Batch, Memory, Output
 from mien.models.network import Network, Phase
 from mien.progress import track
 from mien.training.augmentation import with_speaker_noise
 from mien.training.batching import Examples
+from mien.training.checkpoints import Checkpoints
+from mien.training.history import Epoch, OnEpoch
 from mien.training.losses import task_loss, validation_error
-from mien.training.optimiser import Optimiser
+from mien.training.optimiser import Optimiser, copy_weights
 
 _MOST_DECAY = 0.1
 """Of the weights, in an epoch. More would forget the start of a large corpus by its end."""
-
-
-class Epoch(Frozen):
-    """One line of a training's history."""
-
-    phase: str
-    number: int
-    loss: float
-    validation_error: float
-
-
-OnEpoch = Callable[[Epoch], None]
 
 
 def train_network(
@@ -44,13 +33,15 @@ def train_network(
     validation: Examples,
     random: np.random.Generator,
     on_epoch: OnEpoch,
+    checkpoints: Checkpoints,
 ) -> None:
     """Run the network's phases, and leave each at its best validation epoch."""
     for phase in network.phases():
         network.requires_grad_(False)
         for parameter in phase.parameters:
             parameter.requires_grad_()
-        _run_phase(network, phase, training, validation, random, on_epoch)
+        if checkpoints.enter([*phase.parameters, *network.buffers()]):
+            _run_phase(network, phase, training, validation, random, on_epoch, checkpoints)
     network.requires_grad_().eval().zero_grad()
 
 
@@ -61,6 +52,7 @@ def _run_phase(
     validation: Examples,
     random: np.random.Generator,
     on_epoch: OnEpoch,
+    checkpoints: Checkpoints,
 ) -> None:
     settings = network.settings
     window = settings.window if network.problem.task.resolution == "frame" else None
@@ -70,11 +62,16 @@ def _run_phase(
     optimiser = Optimiser(phase.parameters, weight_decay, settings.averaging * updates)
     variations = with_speaker_noise(training, settings.speaker_noise, random)
     shuffle = Examples.shuffled_by_length if phase.by_length else Examples.shuffled
-    schedule = _schedule(phase.warm_up, phase.epochs * updates)
     changing = [*phase.parameters, *network.buffers()]
-    best_error, best_epoch, best_weights = math.inf, 0, []
+    best_weights = [weight.detach().clone() for weight in changing]
+    state = [*best_weights, *optimiser.state]
+    standing = checkpoints.resume(state, random)
+    optimiser.updates = standing.updates
+    schedule = islice(_schedule(phase.warm_up, phase.epochs * updates), standing.updates, None)
 
-    for epoch in track(range(1, phase.epochs + 1), f"Training {phase.name}"):
+    for epoch in track(range(standing.epochs + 1, phase.epochs + 1), f"Training {phase.name}"):
+        standing.epochs, standing.updates = epoch - 1, optimiser.updates
+        checkpoints.keep(standing, state, random)
         network.train()
         learning_rate = phase.learning_rate * settings.decay ** (epoch - 1)
         examples, losses = next(variations), []
@@ -87,19 +84,18 @@ def _run_phase(
         network.eval()
         with optimiser.averaged():
             error = _validate(network, phase, validation) if phase.supervised else mean_loss
-            if error < best_error:
-                best_error, best_epoch = error, epoch
-                best_weights = [weight.detach().clone() for weight in changing]
+            if error < standing.best_error:
+                standing.best_error, standing.best_epoch = error, epoch
+                copy_weights(best_weights, changing)
         if not math.isfinite(mean_loss + error):
             raise MienError(
                 f"Training diverged in epoch {epoch} of phase {phase.name!r}; lower its"
                 " learning rate, as in --set learning_rate=0.0003."
             )
         on_epoch(Epoch(phase=phase.name, number=epoch, loss=mean_loss, validation_error=error))
-        if epoch - best_epoch >= settings.patience:
+        if epoch - standing.best_epoch >= settings.patience:
             break
-    for weight, best in zip(changing, best_weights, strict=True):
-        weight.detach().copy_(best)
+    copy_weights(changing, best_weights)
 
 
 def _schedule(warm_up: float | None, updates: int) -> Iterator[float]:

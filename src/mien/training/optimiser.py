@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -20,17 +21,22 @@ class Optimiser:
         self._moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
         self._averages = [p.detach().clone() for p in parameters] if horizon > 1 else []
         self._horizon = horizon
-        self._updates = 0
+        self.updates = 0
+
+    @property
+    def state(self) -> list[Tensor]:
+        """With `updates`, all that it remembers. These tensors change in place."""
+        return [*chain.from_iterable(self._moments), *self._averages]
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
         for parameter in self._parameters:
             parameter.grad = None
         loss.backward(inputs=self._parameters)
-        self._updates += 1
+        self.updates += 1
         self._adamw(learning_rate)
         if self._horizon > 1:
             with torch.no_grad():
-                share = 1 / min(self._updates, self._horizon)
+                share = 1 / min(self.updates, self._horizon)
                 torch._foreach_lerp_(self._averages, self._parameters, share)  # type: ignore[arg-type]
 
     @torch.no_grad()
@@ -40,7 +46,7 @@ class Optimiser:
         reached = [(p, p.grad, *moments) for p, moments in rows if p.grad is not None]
         weights, gradients, means, squares = zip(*reached, strict=True)
         norm = torch.stack(torch._foreach_norm(gradients)).norm()
-        counts = [norm.new_full((), self._updates)] * len(weights)
+        counts = [norm.new_full((), self.updates)] * len(weights)
         torch._fused_adamw_(
             weights, gradients, means, squares, [], counts,
             lr=learning_rate, weight_decay=self._weight_decay, beta1=0.9, beta2=0.999, eps=1e-8,
@@ -54,11 +60,12 @@ class Optimiser:
             yield
             return
         latest = [parameter.detach().clone() for parameter in self._parameters]
-        self._load(self._averages)
+        copy_weights(self._parameters, self._averages)
         yield
-        self._load(latest)
+        copy_weights(self._parameters, latest)
 
-    @torch.no_grad()
-    def _load(self, values: Sequence[Tensor]) -> None:
-        for parameter, value in zip(self._parameters, values, strict=True):
-            parameter.copy_(value)
+
+@torch.no_grad()
+def copy_weights(into: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+    for weight, value in zip(into, values, strict=True):
+        weight.copy_(value)

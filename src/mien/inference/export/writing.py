@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mien.errors import MienError, needs_extra
-from mien.files import replacing_file
+from mien.files import check_replaceable_file, replacing_file
 from mien.inference.card import Card
 from mien.inference.export.samples import sample
 from mien.inference.tables import output_names, weight_names
@@ -25,11 +25,14 @@ with needs_extra("export", "Exporting a model"):
 TOLERANCE = 1e-4
 """In probabilities and weights; in the labels' units, or their spreads where those are larger."""
 
+_PRODUCER = rb"(?s)\x08.\x12\x04mien"
+"""How an earlier export starts: the ONNX version, and then the producer's name."""
 _REMEDY = "run it with mien, or export another model"
 
 
 def write_onnx(card: Card, pipeline: Pipeline, path: Path) -> float:
     """Write the file, and return its largest difference from `pipeline` on made-up clips."""
+    check_replaceable_file(path, _PRODUCER)
     lengths = [steps * card.timing.pool for steps in (5, 2, 3)]
     try:
         model = traced(pipeline, sample(card, pipeline.preprocessing, lengths, reliability=True)[0])

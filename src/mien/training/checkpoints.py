@@ -1,0 +1,132 @@
+"""A training's state between two epochs, from which it goes on as if it had never stopped."""
+
+import logging
+import math
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+from safetensors import SafetensorError
+from torch import Tensor
+
+from mien.errors import MienError
+from mien.files import replacing_file
+from mien.progress import console
+from mien.training.history import Epoch
+
+logger = logging.getLogger(__name__)
+
+INTERVAL = 5.0
+"""The fewest seconds between two checkpoints."""
+MOST_TIME = 0.05
+"""The share of a training's time that checkpoints may take."""
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+@dataclass
+class Standing:
+    """How far a phase has come."""
+
+    epochs: int = 0
+    updates: int = 0
+    best_epoch: int = 0
+    best_error: float = math.inf
+
+
+class _Position(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    phase: int
+    standing: Standing
+    random: dict[str, Any]
+    history: list[Epoch]
+
+
+@dataclass
+class Checkpoints:
+    """Follows a training through its phases, and keeps the latest state in `path`, if given."""
+
+    path: Path | None = None
+    key: str = ""
+    history: list[Epoch] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._phase, self._due = 0, time.monotonic() + INTERVAL
+        self._weights: dict[int, Tensor] = {}
+        self._stored = self._read()
+
+    def enter(self, weights: Sequence[Tensor]) -> bool:
+        """Come to the next phase, which changes `weights`. False if it was over at the stop."""
+        self._phase += 1
+        self._weights |= {id(weight): weight for weight in weights}
+        return self._stored is None or self._stored[0].phase == self._phase
+
+    @torch.no_grad()
+    def resume(self, state: Sequence[Tensor], random: np.random.Generator) -> Standing:
+        """Restore the weights, the phase's own `state` and the random numbers, if they are due."""
+        if self._stored is None:
+            return Standing()
+        (position, arrays), self._stored = self._stored, None
+        for number, tensor in enumerate([*self._weights.values(), *state]):
+            tensor.copy_(torch.from_numpy(arrays[str(number)]))
+        torch.set_rng_state(torch.from_numpy(arrays["random"]))
+        random.bit_generator.state = position.random
+        self.history[:] = position.history
+        console.out(f"Resuming after {len(self.history)} epochs.", highlight=False)
+        return position.standing
+
+    def keep(
+        self, standing: Standing, state: Sequence[Tensor], random: np.random.Generator
+    ) -> None:
+        """Store what `resume` restores, if it is time to."""
+        if self.path is None or (started := time.monotonic()) < self._due:
+            return
+        position = _Position(
+            phase=self._phase,
+            standing=standing,
+            random=dict(random.bit_generator.state),
+            history=self.history,
+        )
+        tensors = enumerate([*self._weights.values(), *state])
+        arrays = {str(number): t.detach().cpu().contiguous().numpy() for number, t in tensors}
+        arrays["random"] = torch.get_rng_state().numpy()
+        arrays["position"] = np.frombuffer(position.model_dump_json().encode(), np.uint8)
+        try:
+            with replacing_file(self.path) as scratch:
+                safetensors.numpy.save_file(arrays | {"seal": self._seal(arrays)}, scratch)
+        except (MienError, SafetensorError) as error:
+            logger.warning("Training goes on without checkpoints. %s", error)
+            self._due = math.inf
+        else:
+            self._due = started + max(INTERVAL, (time.monotonic() - started) / MOST_TIME)
+
+    def discard(self) -> None:
+        if self.path is not None:
+            self.path.unlink(missing_ok=True)
+
+    def _read(self) -> tuple[_Position, Arrays] | None:
+        if self.path is None or not self.path.exists():
+            return None
+        with suppress(SafetensorError, KeyError):
+            arrays = safetensors.numpy.load_file(self.path)
+            if np.array_equal(arrays.pop("seal"), self._seal(arrays)):
+                return _Position.model_validate_json(arrays["position"].tobytes()), arrays
+        logger.warning(
+            "%s is damaged or from another training, so this one starts anew.", self.path
+        )
+        return None
+
+    def _seal(self, arrays: Arrays) -> NDArray[np.uint32]:
+        """The key, and a checksum of each array."""
+        sums = (zlib.crc32(arrays[name].data) for name in sorted(arrays))
+        return np.array([*self.key.encode(), *sums], np.uint32)
