@@ -8,7 +8,7 @@ from pydantic import PositiveInt, ValidationError, model_validator
 
 from mien.errors import invalid
 from mien.formats.limits import reading
-from mien.formats.tables import read_text
+from mien.formats.sheets import read_text
 from mien.manifests import Frozen
 
 
