@@ -42,6 +42,7 @@ TEXTGRID = (
 )
 FACET = "#Study\n\nMediaTime\tNoOfFaces\tJoy Evidence\n0\t1\t0.5\n33\t0\t\n66\t1\t2\n"
 OPENFACE = "frame, face_id, timestamp, confidence, success, X_0\n1, 0, 0, 1, 1, 2\n2, 0, 1, 0, 0, 3"
+COVAREP = {"features": ROWS, "names": np.array(["f0", "vuv", "naq"], object)}
 VECTORS = b"so 1 2\ngood 3 4\nbad 5 6\n"
 
 
@@ -98,7 +99,10 @@ READERS = {
     "features": feature_file("x.csv", "time,u,v\n0,1,2\n0.5,3,4\n1,5,6\n"),
     "features without times": feature_file("x.csv", "u;v\n1,5;2\n3;4\n5;6\n"),
     "npy": feature_file("x.npy", saved(np.save, ROWS)),
-    "covarep": feature_file("x.mat", saved(scipy.io.savemat, {"features": ROWS})),
+    "covarep": feature_file("x.mat", saved(scipy.io.savemat, COVAREP)),
+    "compressed covarep": feature_file(
+        "x.mat", saved(scipy.io.savemat, COVAREP, do_compression=True)
+    ),
     "arff": feature_file("x.arff", ARFF),
     "opensmile": feature_file("x.csv", "name;frameTime;f\n'a';0;1\n'a';0.01;2\n'a';0.02;3\n"),
     "openface": feature_file("x.csv", OPENFACE),

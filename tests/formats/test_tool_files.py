@@ -80,6 +80,23 @@ def test_real_covarep_with_its_words(data, tmp_path):
     assert slower.step == 50
 
 
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("kind", [str, object])
+def test_mat_files_that_scipy_writes(tmp_path, compressed, kind):
+    rows = np.arange(6, dtype=np.int16).reshape(3, 2)
+    content = {"other": {"a": 1}, "names": np.array(["F0", "NAQ_é"], kind), "features": rows}
+    scipy.io.savemat(tmp_path / "a.mat", content, do_compression=compressed)
+    stream = read_features(tmp_path / "a.mat")
+    assert (stream.layout.columns, stream.values.tolist()) == (("f0", "naq_é"), rows.tolist())
+
+
+def test_a_mat_file_with_a_damaged_type_is_refused(tmp_path):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"features": np.ones((2, 2))})
+    path.write_bytes(path.read_bytes().replace(b"features\x09", b"features\xc8"))
+    with pytest.raises(MienError, match="200 is no type"):
+        read_features(path)
+
+
 @pytest.mark.parametrize(
     ("header", "mark"), [("name;frameTime;F0 env;mfcc[1]\n", ";"), (ARFF, ",")]
 )

@@ -15,7 +15,7 @@ def prepare(tmp_path, monkeypatch):
 
     def run(table, files=(), **options):
         for name, text in {"clips.csv": table, **dict(files)}.items():
-            (tmp_path / name).write_text(text)
+            (tmp_path / name).write_text(text, "utf-8")
         return mien.prepare("clips.csv", **{"features": {"x": "x.npz"}, **options})
 
     return run
@@ -114,6 +114,16 @@ def test_na_is_no_class(prepare, caplog):
 def test_a_speaker_is_one_person_in_any_case(prepare):
     corpus = prepare("id,speaker,y\na,Ann,1\nb,ann ,2\nc,bo,3\nd,cy,4", targets=["y"])
     assert corpus.clips["speaker"].tolist() == ["Ann", "Ann", "bo", "cy"]
+
+
+def test_an_accent_may_be_a_character_of_its_own(prepare):
+    corpus = prepare(labelled("gêné", "ge\u0302ne\u0301", "gêné", "gêné"), targets=["y"])
+    assert corpus.task.targets[0].classes == ("gêné",)
+
+
+def test_a_row_on_no_side_is_reported(prepare, caplog):
+    prepare(labelled("1", "2", "3", "4") + "\nTotal,,10", targets=["y"])
+    assert "such as 'Total', have no split" in caplog.text
 
 
 def test_a_class_that_a_made_split_holds_out_is_reported(prepare, caplog):

@@ -145,19 +145,22 @@ def _check_size(steps: int, streams: Iterable[Stream]) -> None:
 
 
 def _check_units(record: Record) -> None:
+    """Milliseconds, read as seconds, make rows that are seconds apart and outlast all others."""
     signals = {name: stream for name, stream in record.streams.items() if not stream.layout.lexical}
-    lasting = {
-        name: (clock[-1, 0] - clock[0, 0], len(clock))
-        for name, stream in signals.items()
-        for clock in _clocks([stream])
-    }
-    others = [*lasting.values(), *((c[-1, 0] - c[0, 0], len(c)) for c in _clocks([record.ratings]))]
-    for name, (seconds, rows) in lasting.items():
-        if seconds >= rows - 1 and seconds > _OTHER_UNIT * (shortest := min(others)[0]):
-            raise MienError(
-                f"its {name!r} features last {seconds:g} s, but its other rows {shortest:g} s; put"
-                " all on one clock, in seconds."
-            )
+    for name, stream in signals.items():
+        if stream.intervals is None or len(stream) < 2:
+            continue
+        if (seconds := _duration(stream.intervals)) >= len(stream) - 1:
+            shortest = min(map(_duration, _clocks([record.ratings, *signals.values()])))
+            if seconds > _OTHER_UNIT * shortest:
+                raise MienError(
+                    f"its {name!r} features last {seconds:g} s, but its other rows {shortest:g} s;"
+                    " put all on one clock, in seconds."
+                )
+
+
+def _duration(clock: Seconds) -> float:
+    return float(clock[-1, 0] - clock[0, 0])
 
 
 def _check_overlap(clip: Clip, ratings: Stream, start: float, end: float) -> None:

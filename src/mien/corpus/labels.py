@@ -1,5 +1,6 @@
 """Columns of numbers or class names, as a task and its labels."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -39,7 +40,7 @@ def encode(columns: Mapping[str, Column], kind: Kind | None = None) -> tuple[Tas
 
 def class_key(name: str) -> str:
     """What the spellings of one class have in common."""
-    return " ".join(name.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
 def untrained_class(

@@ -42,6 +42,7 @@ def complete(clips: Sequence[Clip], *, distinct_speakers: bool = False) -> list[
     _report_shared_speakers(clips, "split")
     _report_shared_speakers(clips, "fold")
     has_split = any(clip.split for clip in clips)
+    _report_unplaced(clips, "split" if has_split else "fold")
     if all(clip.fold is None for clip in clips) and (
         not has_split or all(clip.speaker for clip in clips)
     ):
@@ -89,6 +90,17 @@ def _split_by_folds(clips: Sequence[Clip]) -> list[Clip]:
             " more, or give a `split` column."
         )
     return [replace(clip, split=split_of_fold(clip.fold, folds[0], folds)) for clip in clips]
+
+
+def _report_unplaced(clips: Sequence[Clip], column: str) -> None:
+    unplaced = [clip.id for clip in clips if getattr(clip, column) is None]
+    if 0 < len(unplaced) < len(clips):
+        logger.warning(
+            "%d clips, such as %r, have no %s, so `train` and `evaluate` leave them out.",
+            len(unplaced),
+            unplaced[0],
+            column,
+        )
 
 
 def _report_shared_speakers(clips: Sequence[Clip], column: str) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from mien.corpus import clocks
 from mien.corpus.stream import Layout, Stream
-from mien.formats.limits import check_array, reading
+from mien.formats import matlab
+from mien.formats.limits import reading
 from mien.formats.tables import column_key
 
 RATE = 100.0
@@ -18,17 +19,16 @@ def recognises(head: str) -> bool:
 
 
 def read(path: Path) -> Stream:
-    from scipy.io import loadmat, whosmat  # A third of a second, which other formats need not pay.
-
-    with reading(path, "COVAREP's .mat"), path.open("rb") as file:
-        for _, shape, _ in whosmat(file):
-            check_array(path, shape, 8)
-        content = loadmat(file, variable_names=("features", "names"))
-        if "features" not in content:
+    with reading(path, "COVAREP's .mat"):
+        variables = matlab.read_variables(path)
+        if "features" not in variables:
             raise ValueError("it has no variable `features`")
         with np.errstate(over="ignore"):
-            rows = np.asarray(content["features"], np.float32)
+            rows = matlab.numbers(variables["features"]).astype(np.float32)
+        if not rows.size:
+            raise ValueError("it has no frames")
         frames, width = rows.shape
-        names = tuple(column_key(name.item()) for name in np.ravel(content.get("names", ())))
+        given = matlab.texts(variables["names"]) if "names" in variables else []
+    names = tuple(map(column_key, given))
     layout = Layout(columns=names) if len(names) == width else Layout.numbered(width)
     return Stream(layout, rows, clocks.at_rate(frames, RATE))

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mien.corpus.labels import class_key
 from mien.errors import MienError, unknown
 from mien.formats.csv_output import unescape
 from mien.formats.limits import check_array, reading
@@ -24,9 +25,8 @@ _THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
 _DRESSED_NUMBER = r"[-+$€£(]*\d[\d.,'’ \u00a0\u202f]*[%$€£)]?"
 
 
-def column_key(name: str) -> str:
-    """What the spellings of one header have in common."""
-    return " ".join(name.split()).casefold()
+column_key = class_key
+"""What the spellings of one header have in common."""
 
 
 @dataclass(frozen=True)
