@@ -185,6 +185,14 @@ class Corpus:
         return self.store.labels[rows[:, None], self.store.manifest.task.index(self.target_names)]
 
     @property
+    def labelled(self) -> Flags:
+        """Which clips have at least one label."""
+        rated = np.isfinite(self.labels).sum(axis=1) > 0
+        if self.task.resolution == "frame":
+            return np.logical_or.reduceat(rated, np.cumsum(self.lengths) - self.lengths)
+        return np.asarray(rated)
+
+    @property
     def layouts(self) -> dict[str, Layout]:
         return {name: self.store.manifest.layouts[name] for name in self.modality_names}
 

@@ -19,7 +19,7 @@ from mien.inference.explanation import Explanation
 from mien.inference.model import Model
 from mien.inference.recordings import Material, Options, read_material
 from mien.progress import track
-from mien.report.page import as_base64, is_simulated, write_page
+from mien.report.page import as_base64, check_page_path, is_simulated, write_page
 from mien.report.timeline import timeline
 
 logger = logging.getLogger(__name__)
@@ -50,8 +50,7 @@ def explain(
     `Options` lists what else may be given for a table or a recording.
     """
     path = Path(output)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise MienError(f"{path} would not open as a page; give a name that ends in .html.")
+    check_page_path(path)
     if isinstance(material, Corpus):
         found = Material(material)
     else:

@@ -81,9 +81,7 @@ def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -
 
 def _sample(clips: Corpus) -> Corpus:
     """Labelled clips, drawn at random until they have `_TRIAL_STEPS` steps."""
-    rated = ~np.isnan(clips.labels).all(axis=1)
-    if clips.task.resolution == "frame":
-        rated = np.logical_or.reduceat(rated, np.cumsum(clips.lengths) - clips.lengths)
+    rated = clips.labelled
     if not rated.any():
         raise MienError("These clips have no labels to score; choose another split.")
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(rated))

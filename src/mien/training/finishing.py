@@ -53,6 +53,7 @@ def finished(pipeline: Pipeline, training: Corpus, held_out: HeldOut) -> Pipelin
         values = smoothed[best]
         pipeline = replace(pipeline, preprocessing=replace(preprocessing, timing=timings[best]))
         if isinstance(pipeline.predictor, Ensemble):
+            # That gives the mean a member's own spread, so members' errors still set the margins.
             stretch = _stretch(pipeline, training)
     elif len(held_out) > 1:
         # Only members that validate in turn give enough held-out clips to choose this on.

@@ -141,10 +141,7 @@ def _labelled(corpus: Corpus, split: str) -> Corpus:
     lacking = [name for name, rows in zip(side.task.names, known.T, strict=True) if not rows.any()]
     if lacking and (split == "train" or not known.any()):
         raise MienError(f"No {split} clip has a label for {lacking[0]!r}; label some.")
-    rated = known.any(axis=1)
-    if side.task.resolution == "frame":
-        rated = np.logical_or.reduceat(rated, np.cumsum(side.lengths) - side.lengths)
-    return side.subset(rated)
+    return side.subset(side.labelled)
 
 
 def _check_speakers(training: Corpus, settings: Settings) -> None:
