@@ -21,6 +21,8 @@ from mien.report.wording import against_constant, beats, count, listed, number
 
 _TRIAL_STEPS = 15_000
 """Robustness takes a dozen passes, and so is measured on about this many steps."""
+_TRIAL_WORDS = 750
+"""The same for a fine-tuned text encoder, which is far slower."""
 _CAVEATS = {
     "train": "The model learnt from these clips, so their scores say nothing about new ones.",
     "valid": "These clips also guided the training, so their scores are a little optimistic.",
@@ -37,7 +39,8 @@ def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -
     """`clips` are of one split. The `leading` figures come before the model's own."""
     task, metric, split = model.task, headline(model.task), clips.clips["split"][0]
     clips = as_in_training(clips, model.card).select(targets=task.names)
-    trial = model.evaluate(_sample(clips), robustness=True)
+    steps = _TRIAL_WORDS if model.pipeline.predictor.reads_words else _TRIAL_STEPS
+    trial = model.evaluate(_sample(clips, steps), robustness=True)
     pipeline = held_out_from(model.card, model.pipeline, clips)
     ours, constant = (
         Predicted(clips, prediction_table(clips, task, estimates))
@@ -79,13 +82,13 @@ def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -
     )
 
 
-def _sample(clips: Corpus) -> Corpus:
-    """Labelled clips, drawn at random until they have `_TRIAL_STEPS` steps."""
+def _sample(clips: Corpus, steps: int) -> Corpus:
+    """Labelled clips, drawn at random until they have this many steps."""
     rated = clips.labelled
     if not rated.any():
         raise MienError("These clips have no labels to score; choose another split.")
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(rated))
-    enough = np.searchsorted(np.cumsum(clips.lengths[drawn]), _TRIAL_STEPS) + 1
+    enough = np.searchsorted(np.cumsum(clips.lengths[drawn]), steps) + 1
     return clips.subset(np.sort(drawn[:enough]))
 
 
