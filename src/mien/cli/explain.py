@@ -19,9 +19,7 @@ def explain(
     id: Annotated[
         str | None, Option("--id", metavar="ID", help="By default, the first clip.")
     ] = None,
-    speaker: Annotated[
-        str | None, Option(metavar="NAME", help="Who speaks, for models that scale per speaker.")
-    ] = None,
+    speaker: options.Speaker = None,
     features: media.Features = None,
     word_vectors: media.WordVectors = None,
     landmarks: media.Landmarks = None,

@@ -21,6 +21,9 @@ Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")
 ]
 Device = Annotated[str, Option(metavar="NAME", help="Where PyTorch runs, such as `cuda`.")]
+Speaker = Annotated[
+    str | None, Option(metavar="NAME", help="Who speaks, for models that scale per speaker.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Jobs = Annotated[
     int | None, Option(metavar="N", min=1, help="How many processes; by default one a core.")

@@ -18,9 +18,7 @@ def predict(
     inputs: Annotated[list[Path], Argument(metavar="CORPUS|TABLE|RECORDING...")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.csv", help="The file to write.")],
     split: Annotated[str | None, Option(metavar="NAME", help="Only this split.")] = None,
-    speaker: Annotated[
-        str | None, Option(metavar="NAME", help="Who speaks, for models that scale per speaker.")
-    ] = None,
+    speaker: options.Speaker = None,
     features: media.Features = None,
     word_vectors: media.WordVectors = None,
     landmarks: media.Landmarks = None,

@@ -11,7 +11,7 @@ from mien.corpus import Corpus
 from mien.models.ensemble import Ensemble
 from mien.models.network import DirectFit, Predictor
 from mien.training.calibration import Calibration, conformal_margins, temperature_gains
-from mien.training.losses import validation_error
+from mien.training.losses import best_candidate
 from mien.training.pipeline import Pipeline
 from mien.training.preprocessing import frame_rate
 
@@ -47,9 +47,7 @@ def finished(pipeline: Pipeline, training: Corpus, held_out: HeldOut) -> Pipelin
             for seconds in (_SMOOTHING_SECONDS if asked is None else [asked])
         ]
         smoothed = [timing.smooth(values, lengths) for timing in timings]
-        best = int(
-            np.argmin([validation_error(task, torch.from_numpy(v), labels) for v in smoothed])
-        )
+        best = best_candidate(task, map(torch.from_numpy, smoothed), labels)
         values = smoothed[best]
         pipeline = replace(pipeline, preprocessing=replace(preprocessing, timing=timings[best]))
         if isinstance(pipeline.predictor, Ensemble):
@@ -57,8 +55,8 @@ def finished(pipeline: Pipeline, training: Corpus, held_out: HeldOut) -> Pipelin
             stretch = _stretch(pipeline, training)
     elif len(held_out) > 1:
         # Only members that validate in turn give enough held-out clips to choose this on.
-        errors = [validation_error(task, torch.from_numpy(g * values), labels) for g in _STRETCHES]
-        gain = _STRETCHES[int(np.argmin(errors))]
+        stretched = (torch.from_numpy(gain * values) for gain in _STRETCHES)
+        gain = _STRETCHES[best_candidate(task, stretched, labels)]
         stretch, values = (gain,) * len(task.targets), gain * values
     margins = conformal_margins(torch.from_numpy(values), labels)
     return replace(pipeline, calibration=Calibration(gains=stretch, margins=margins))

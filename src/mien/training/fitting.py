@@ -20,7 +20,7 @@ from mien.training.checkpoints import Checkpoints
 from mien.training.finishing import HeldOut, finished
 from mien.training.history import Epoch, OnEpoch
 from mien.training.loop import train_network
-from mien.training.losses import validation_error
+from mien.training.losses import best_candidate
 from mien.training.pipeline import Pipeline
 from mien.training.preprocessing import Preprocessing
 from mien.training.rotation import rotations
@@ -114,9 +114,9 @@ def _choose_share(ensemble: TunableEnsemble[Any], validation: Examples) -> None:
     shares = torch.linspace(0, 1, 21, device=validation.device)
     batches, labels = zip(*validation.labelled(), strict=True)
     mixes = zip(*(ensemble.mixes(batch, shares) for batch in batches), strict=True)
-    task, truth = ensemble.problem.task, torch.cat(labels)
-    errors = [validation_error(task, torch.cat([o.values for o in mix]), truth) for mix in mixes]
-    ensemble.share.copy_(shares[int(np.argmin(errors))])
+    candidates = (torch.cat([output.values for output in mix]) for mix in mixes)
+    best = best_candidate(ensemble.problem.task, candidates, torch.cat(labels))
+    ensemble.share.copy_(shares[best])
 
 
 def _examples(

@@ -1,5 +1,8 @@
 """What a task makes of a network's outputs: probabilities, a loss and a validation error."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -65,6 +68,11 @@ def validation_error(task: Task, values: Tensor, labels: Tensor) -> float:
             loss: Loss = "ccc" if task.resolution == "frame" else "l1"
             errors = _regression_losses(loss, values, labels, share)
     return float((errors * share).sum() / known.any(0).sum())
+
+
+def best_candidate(task: Task, candidates: Iterable[Tensor], labels: Tensor) -> int:
+    """Which of several predictions has the lowest validation error; of equal ones, the first."""
+    return int(np.argmin([validation_error(task, values, labels) for values in candidates]))
 
 
 def _regression_losses(loss: Loss, values: Tensor, labels: Tensor, share: Tensor) -> Tensor:
