@@ -19,13 +19,16 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write `table` whole or not at all, with an apostrophe before text that starts a formula."""
+def escaped(table: pd.DataFrame) -> pd.DataFrame:
+    """`table` with an apostrophe before each cell or header that would start a formula."""
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        if risky := {
-            cell: escape(cell) for cell in table[name].unique() if escape(cell) is not cell
-        }:
-            safe[name] = table[name].astype(object).replace(risky)
+        if risky := {cell for cell in table[name].unique() if escape(cell) is not cell}:
+            safe[name] = [escape(cell) if cell in risky else cell for cell in table[name].tolist()]
+    return safe.rename(columns=escape)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write `table`, escaped, whole or not at all."""
     with replacing_file(path) as scratch:
-        safe.rename(columns=escape).to_csv(scratch, index=False)
+        escaped(table).to_csv(scratch, index=False)
