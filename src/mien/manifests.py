@@ -1,25 +1,23 @@
 """The versioned JSON that describes a stored corpus or model."""
 
 import json
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
+from zlib_ng.zlib_ng import crc32 as crc32
 
 from mien.errors import MienError
 from mien.files import recover
-
-FORMAT = 1
 
 
 def checksum(path: Path) -> int:
     """The CRC-32 of a file, read in pieces."""
     crc = 0
     with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            crc = zlib.crc32(piece, crc)
+        while piece := file.read(1 << 18):
+            crc = crc32(piece, crc)
     return crc
 
 
@@ -35,7 +33,7 @@ class Manifest(Frozen):
     noun: ClassVar[str]
     command: ClassVar[str]
 
-    format: int = FORMAT
+    format: int = 1
     checksums: Mapping[str, int] = {}
 
     @classmethod
@@ -58,13 +56,18 @@ class Manifest(Frozen):
             raise MienError(f"{folder} is not a {cls.noun}; make one with `{cls.command}`.")
         try:
             fields = json.loads(path.read_bytes())
-            if fields["format"] <= FORMAT:
-                return cls.model_validate(fields)
+            if fields["format"] <= cls.model_fields["format"].default:
+                return cls.model_validate(cls.migrated(fields))
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise cls.damaged(path) from error
         raise MienError(
             f"{folder} is in format {fields['format']}, from a newer mien; upgrade mien to open it."
         )
+
+    @classmethod
+    def migrated(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields of this or an earlier format, as this one has them."""
+        return fields
 
     def verify(self, folder: Path) -> None:
         """Refuse a folder in which a file is missing, cut short or altered."""

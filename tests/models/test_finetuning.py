@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from toy import quick, toy_corpus
 import mien
 from mien.inference.robustness import faults
 from mien.models.ensemble import Ensemble
+from mien.models.network import Phase
+from mien.training import checkpoints
 from mien.training.loop import _schedule
 
 FILLERS = ["the", "film", "was", "so", "very", "and"]
@@ -194,7 +197,27 @@ def test_batches_by_length_hold_each_clip_once(model, corpus):
 
 
 def test_the_rate_rises_and_then_falls():
-    np.testing.assert_allclose(list(_schedule(0.2, 5)), [1 / 2, 7 / 8, 5 / 8, 3 / 8, 1 / 8])
+    phase = Phase("encoder", [], None, epochs=2, learning_rate=1, warm_up=1 / 3)
+    factors = [*_schedule(phase, 1, batches=3), *_schedule(phase, 2, batches=3)]
+    np.testing.assert_allclose(factors, [1 / 4, 3 / 4, 7 / 8, 5 / 8, 3 / 8, 1 / 8])
+
+
+def test_a_stopped_fine_tuning_ends_as_an_unbroken_one(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "INTERVAL", 0)
+    monkeypatch.setattr(checkpoints, "MOST_TIME", np.inf)
+    settings = quick("auto", members=1, epochs=1, encoder_epochs=3, max_encoder_rate=0.02)
+    train = partial(mien.train, corpus, preset="finetune", settings=settings)
+
+    def stop(epoch):
+        if (epoch.phase, epoch.number) == ("encoder", 2):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(output=tmp_path / "model", on_epoch=stop)
+    resumed = train(output=tmp_path / "model", on_epoch=(ran := []).append)
+    assert [(epoch.phase, epoch.number) for epoch in ran] == [("encoder", 2), ("encoder", 3)]
+    weights = (model.pipeline.predictor.state_dict() for model in (resumed, train()))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def test_what_cannot_be_fine_tuned_is_refused(corpus):

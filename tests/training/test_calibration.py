@@ -6,7 +6,7 @@ from toy import quick, toy_corpus
 import mien
 from mien.models.auto import AutoSettings
 from mien.training.calibration import conformal_margins, temperature_gains
-from mien.training.rotation import rotations
+from mien.training.ensembles import rotations
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -23,6 +23,13 @@ def test_conformal_intervals_cover_nine_in_ten_even_from_few_errors():
     errors = torch.randn(20, 5000, generator=torch.manual_seed(0)) ** 3
     margins = torch.tensor(conformal_margins(errors[:19], torch.zeros(19, 5000)))
     assert (errors[19].abs() <= margins).float().mean() == pytest.approx(0.9, abs=0.015)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 8])
+def test_errors_too_few_to_rank_still_cover_nine_in_ten_of_normal_ones(count):
+    errors = torch.randn(count + 1, 2000, generator=torch.manual_seed(0))
+    margins = torch.tensor(conformal_margins(errors[1:], torch.zeros(count, 2000)))
+    assert (errors[0].abs() <= margins).float().mean() == pytest.approx(0.9, abs=0.02)
 
 
 @pytest.mark.parametrize("name", ["auto", "hgmn", "constant"])

@@ -52,6 +52,7 @@ for command in (
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Collecting would take a fifth of the time of the imports.
     atexit.register(gc.freeze)  # A last collection of PyTorch's objects would take half a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A closed pipe then shows inside the command, where typer ends it quietly, and not at exit.

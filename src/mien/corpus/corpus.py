@@ -1,5 +1,6 @@
 """Clips with their modalities and labels."""
 
+import hashlib
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from pydantic import JsonValue
 
 from mien.corpus import splits
@@ -39,7 +40,7 @@ class Corpus:
     """Each clip's position in the store."""
     modality_names: tuple[str, ...]
     target_names: tuple[str, ...]
-    sides: tuple[Split | None, ...] | None = None
+    sides: NDArray[np.object_] | None = None
     """Each clip's split, where it is not the stored one."""
 
     @classmethod
@@ -104,8 +105,7 @@ class Corpus:
 
     def save(self, path: PathLike) -> None:
         """Copy the corpus to a folder."""
-        whole = self.of(self.store)
-        if self._choices != whole._choices:
+        if self.view_digest != self.of(self.store).view_digest:
             raise MienError("This is a view of a corpus; save the whole one that it came from.")
         with replacing_folder(Path(path), CorpusManifest.file_name()) as scratch:
             for name in (*self.store.manifest.checksums, CorpusManifest.file_name()):
@@ -121,7 +121,7 @@ class Corpus:
     def subset(self, which: ArrayLike) -> Self:
         """The clips at these positions, or where this mask is true."""
         chosen = np.arange(len(self))[np.asarray(which)]
-        sides = self.sides and tuple(self.sides[position] for position in chosen)
+        sides = None if self.sides is None else self.sides[chosen]
         return replace(self, rows=self.rows[chosen], sides=sides)
 
     def split(self, name: str) -> Self:
@@ -133,7 +133,7 @@ class Corpus:
 
     def resplit(self, sides: Sequence[Split | None]) -> Self:
         """The same clips, each on the given side."""
-        return replace(self, sides=tuple(sides))
+        return replace(self, sides=np.array(sides, object))
 
     @property
     def folds(self) -> list[int]:
@@ -142,9 +142,8 @@ class Corpus:
     def for_fold(self, test: int) -> Self:
         """The same clips with fold `test` as the test split, and the next as validation."""
         folds = self.folds
-        return self.resplit(
-            [splits.split_of_fold(fold, test, folds) for fold in self.clips["fold"]]
-        )
+        side_of = {fold: splits.split_of_fold(fold, test, folds) for fold in folds}
+        return self.resplit([side_of.get(fold) for fold in self.clips["fold"]])
 
     def select(
         self, *, targets: Sequence[str] | None = None, modalities: Sequence[str] | None = None
@@ -245,6 +244,9 @@ class Corpus:
         """A digest of the stored features, labels and splits."""
         return self.store.manifest.fingerprint
 
-    @property
-    def _choices(self) -> tuple[object, ...]:
-        return self.rows.tolist(), self.modality_names, self.target_names, self.sides
+    @cached_property
+    def view_digest(self) -> str:
+        """A digest of the fingerprint, and of what this view takes and how it splits that."""
+        sides = None if self.sides is None else self.sides.tolist()
+        choices = self.fingerprint, self.modality_names, self.target_names, sides
+        return hashlib.sha256(ascii(choices).encode() + self.rows.tobytes()).hexdigest()

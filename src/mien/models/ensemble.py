@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from pydantic import Field
@@ -17,6 +17,9 @@ class EnsembleSettings(NeuralSettings):
     members: int = Field(5, ge=1, le=100)
     rotation: bool = True
     """Members after the first validate on other speakers, and learn from the validation split."""
+
+    def sparing_validation(self) -> Self:
+        return self.model_copy(update={"rotation": False})
 
 
 E = TypeVar("E", bound=EnsembleSettings)

@@ -1,6 +1,6 @@
 """The settings that models share. Each model adds its own, and may change a default."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -27,6 +27,10 @@ class Settings(Frozen):
     """Seconds by which frame ratings lag. By default an SVR finds it on the training data."""
     smoothing: NonNegativeFloat | None = None
     """Half the binomial filter's width, in seconds. By default, what validates best."""
+
+    def sparing_validation(self) -> Self:
+        """These settings, changed so that nothing learns from the validation clips."""
+        return self
 
 
 class NeuralSettings(Settings):

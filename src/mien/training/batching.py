@@ -24,6 +24,12 @@ from mien.nn.kernels.vector import if_less, load, store
 
 _STEPS_AT_ONCE = 4096
 """About how many steps a batch for prediction holds, so that its activations stay in cache."""
+_LONG_CLIP = 1024
+"""Steps. No clip joins one this long for prediction, since some layers would pad it to match."""
+_MOST_STEPS = 20_000
+"""About how many a training batch of whole clips may hold, so that its memory is bounded."""
+_LONGEST_GROUP = 100_000
+"""Steps, for the same reason."""
 _LENGTH_JITTER = 1.2
 """Lengths within this ratio may swap places, so that batch mates change between epochs."""
 
@@ -48,6 +54,8 @@ class Examples:
     corpus: Corpus
     inputs: Mapping[str, Scaled]
     pool: int = 1
+    per_frame: bool = False
+    """Whether each step is predicted, from those up to it."""
     grouped: bool = False
     """Whether a batch must hold whole groups."""
     worded: bool = False
@@ -69,18 +77,27 @@ class Examples:
     def shuffled(self, size: int, random: np.random.Generator) -> list[Indices]:
         """The clips of each batch of an epoch, about `size` at a time."""
         order = self._in_groups(random.permutation(self._group_of_clip.max() + 1))
-        return self._cut(order, np.arange(len(order)) // size)
+        return self._bounded(self._cut(order, np.arange(len(order)) // size))
 
     def shuffled_by_length(self, size: int, random: np.random.Generator) -> list[Indices]:
         """The same, with clips of like length together."""
         order = np.argsort(self.lengths * random.uniform(1, _LENGTH_JITTER, len(self.lengths)))
         batches = np.array_split(order, -(-len(order) // size))
-        return [batches[number] for number in random.permutation(len(batches))]
+        return self._bounded([batches[number] for number in random.permutation(len(batches))])
 
     def in_order(self) -> list[Indices]:
         """The clips of each batch for prediction, in order unless groups interleave."""
         order = self._in_groups(np.arange(self._group_of_clip.max() + 1))
-        return self._cut(order, np.cumsum(self.lengths[order]) // _STEPS_AT_ONCE)
+        lengths = self.lengths[order]
+        long = lengths > _LONG_CLIP
+        return self._cut(order, np.cumsum(lengths) // _STEPS_AT_ONCE + np.cumsum(long) - long)
+
+    def stretches(self, clips: Indices) -> Iterator[Batch]:
+        """A batch from `in_order`. A long recording with frame targets comes piece by piece."""
+        if not self.per_frame or len(clips) > 1:
+            return iter([self.batch(clips)])
+        firsts = range(0, self.lengths[clips[0]], _STEPS_AT_ONCE)
+        return (self.batch(clips, first, _STEPS_AT_ONCE) for first in firsts)
 
     def context_of(self, clip: int) -> Indices:
         """The clips that this one's prediction depends on, itself among them."""
@@ -112,7 +129,7 @@ class Examples:
     def labels_of(self, clips: Indices, first: int = 0, most: int | None = None) -> Tensor:
         """The labels of the same `batch`."""
         assert self.labels is not None
-        if self.corpus.task.resolution == "frame":
+        if self.per_frame:
             clips = ranges(self.offsets[clips] + first, self._counts(clips, first, most))
         return self._tensor(self.labels[clips])
 
@@ -128,12 +145,15 @@ class Examples:
 
     @cached_property
     def _group_of_clip(self) -> Indices:
-        """A clip without a group is one by itself."""
+        """A clip without a group is one by itself, and a very long group is several."""
         own = np.arange(len(self.corpus))
         if not self.grouped:
             return own
         named = pd.factorize(self.corpus.clips["group"])[0]
-        return np.asarray(pd.factorize(np.where(named < 0, -1 - own, named))[0])
+        groups = np.where(named < 0, -1 - own, named)
+        steps = pd.Series(self.lengths)
+        parts = (steps.groupby(groups).cumsum() - steps) // _LONGEST_GROUP
+        return np.asarray(steps.groupby([groups, parts], sort=False).ngroup())
 
     def _in_groups(self, rank_of_group: Indices) -> Indices:
         return np.argsort(rank_of_group[self._group_of_clip], kind="stable")
@@ -142,6 +162,15 @@ class Examples:
         """Split `order` into batches. A group goes whole into that of its first clip."""
         group_starts = np.flatnonzero(np.diff(self._group_of_clip[order], prepend=-1))
         return np.split(order, group_starts[1:][np.diff(batch_of_clip[group_starts]) > 0])
+
+    def _bounded(self, batches: list[Indices]) -> list[Indices]:
+        if self.per_frame or self.lengths.max() * max(map(len, batches)) < _MOST_STEPS:
+            return batches
+        return [
+            part
+            for clips in batches
+            for part in self._cut(clips, np.cumsum(self.lengths[clips]) // _MOST_STEPS)
+        ]
 
     def _gather(self, clips: Indices, starts: Indices, frames: Indices) -> Batch:
         steps = Ragged(-(-frames // self.pool), self.device)
@@ -211,7 +240,9 @@ def scale_and_pool(
         for first in range(starts[clip], end, pool):
             last, row = min(first + pool, end), rows[step]
             row[:] = 0
-            count, trust = frame_present[first:last].sum(), 0.0
+            count, trust = 0, 0.0
+            for frame in range(first, last):  # An array's `sum` would make numba import scipy.
+                count += frame_present[frame]
             for frame in range(first, last):
                 if not frame_present[frame]:
                     continue

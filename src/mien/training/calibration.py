@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mien.corpus import Task
+from mien.corpus.stream import Floats
 from mien.manifests import Frozen
 
 COVERAGE = 0.9
@@ -39,11 +40,19 @@ def temperature_gains(task: Task, logits: Tensor, labels: Tensor) -> tuple[float
 
 
 def conformal_margins(values: Tensor, labels: Tensor) -> tuple[float, ...]:
-    """Split conformal prediction: the ⌈0.9 (n + 1)⌉-th smallest of each target's n errors."""
-    margins = []
-    for errors, truth in zip((values - labels).abs().T.numpy(), labels.T.numpy(), strict=True):
-        ranked = np.sort(errors[~np.isnan(truth)])
-        rank = min(math.ceil(COVERAGE * (len(ranked) + 1)), len(ranked))
-        # A target without held-out labels gets the interval of a normal with the labels' spread.
-        margins.append(float(ranked[rank - 1]) if rank else 1.645)
-    return tuple(margins)
+    errors = zip((values - labels).abs().T.numpy(), labels.T.numpy(), strict=True)
+    return tuple(_margin(np.sort(own[~np.isnan(truth)])) for own, truth in errors)
+
+
+def _margin(ranked: Floats) -> float:
+    """Split conformal prediction: the ⌈0.9 (n + 1)⌉-th smallest of a target's n errors."""
+    count = len(ranked)
+    if (rank := math.ceil(COVERAGE * (count + 1))) <= count:
+        return float(ranked[rank - 1])
+    from scipy import stats  # Slow to import, and seldom needed.
+
+    # Too few errors to rank are taken to be normal; with none, to spread as the labels do.
+    level = (1 + COVERAGE) / 2
+    if not count:
+        return float(stats.norm.ppf(level))
+    return float(stats.t.ppf(level, count) * np.sqrt(np.mean(ranked**2)))

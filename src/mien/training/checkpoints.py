@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from torch import Tensor
 
 from mien.errors import MienError
 from mien.files import replacing_file
+from mien.manifests import crc32
 from mien.progress import console
 from mien.training.history import Epoch
 
@@ -128,5 +128,5 @@ class Checkpoints:
 
     def _seal(self, arrays: Arrays) -> NDArray[np.uint32]:
         """The key, and a checksum of each array."""
-        sums = (zlib.crc32(arrays[name].data) for name in sorted(arrays))
+        sums = (crc32(arrays[name].data) for name in sorted(arrays))
         return np.array([*self.key.encode(), *sums], np.uint32)

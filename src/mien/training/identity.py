@@ -12,8 +12,7 @@ from mien.corpus import Corpus
 
 def training_key(corpus: Corpus, *choices: object) -> str:
     """A digest of this view of a corpus, of the code, and of `choices`, which JSON must hold."""
-    data = corpus.fingerprint, repr(corpus.layouts), corpus.step, corpus.target_names
-    causes = [*data, corpus.rows.tolist(), corpus.sides, *choices, versions()]
+    causes = [corpus.view_digest, repr(corpus.layouts), corpus.step, *choices, versions()]
     return hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()[:24]
 
 

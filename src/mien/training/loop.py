@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from mien.corpus.stream import Indices
 from mien.errors import MienError
-from mien.models.batch import Batch, Memory, Output
+from mien.models.batch import Output
 from mien.models.network import Network, Phase
 from mien.progress import track
 from mien.training.augmentation import with_speaker_noise
@@ -22,40 +21,39 @@ from mien.training.checkpoints import Checkpoints
 from mien.training.history import Epoch, OnEpoch
 from mien.training.losses import task_loss, validation_error
 from mien.training.optimiser import Optimiser, copy_weights
+from mien.training.windows import Remembering
 
 _MOST_DECAY = 0.1
 """Of the weights, in an epoch. More would forget the start of a large corpus by its end."""
 
 
+@dataclass(frozen=True)
+class Course:
+    """What lasts through all the networks and phases of one training."""
+
+    random: np.random.Generator
+    on_epoch: OnEpoch
+    checkpoints: Checkpoints
+
+
 def train_network(
-    network: Network[Any],
-    training: Examples,
-    validation: Examples,
-    random: np.random.Generator,
-    on_epoch: OnEpoch,
-    checkpoints: Checkpoints,
+    network: Network[Any], training: Examples, validation: Examples, course: Course
 ) -> None:
     """Run the network's phases, and leave each at its best validation epoch."""
     for phase in network.phases():
         network.requires_grad_(False)
         for parameter in phase.parameters:
             parameter.requires_grad_()
-        if checkpoints.enter([*phase.parameters, *network.buffers()]):
-            _run_phase(network, phase, training, validation, random, on_epoch, checkpoints)
+        if course.checkpoints.enter([*phase.parameters, *network.buffers()]):
+            _run_phase(network, phase, training, validation, course)
     network.requires_grad_().eval().zero_grad()
 
 
 def _run_phase(
-    network: Network[Any],
-    phase: Phase,
-    training: Examples,
-    validation: Examples,
-    random: np.random.Generator,
-    on_epoch: OnEpoch,
-    checkpoints: Checkpoints,
+    network: Network[Any], phase: Phase, training: Examples, validation: Examples, course: Course
 ) -> None:
-    settings = network.settings
-    window = settings.window if network.problem.task.resolution == "frame" else None
+    settings, random, checkpoints = network.settings, course.random, course.checkpoints
+    window = settings.window if training.per_frame else None
     windows = math.ceil(np.median(training.lengths) / window) if window else 1
     updates = math.ceil(len(training.lengths) / settings.batch_size) * windows
     weight_decay = min(settings.weight_decay, _MOST_DECAY / (updates * phase.learning_rate))
@@ -67,7 +65,6 @@ def _run_phase(
     state = [*best_weights, *optimiser.state]
     standing = checkpoints.resume(state, random)
     optimiser.updates = standing.updates
-    schedule = islice(_schedule(phase.warm_up, phase.epochs * updates), standing.updates, None)
 
     for epoch in track(range(standing.epochs + 1, phase.epochs + 1), f"Training {phase.name}"):
         standing.epochs, standing.updates = epoch - 1, optimiser.updates
@@ -75,9 +72,10 @@ def _run_phase(
         network.train()
         learning_rate = phase.learning_rate * settings.decay ** (epoch - 1)
         examples, losses = next(variations), []
-        for clips in shuffle(examples, settings.batch_size, random):
+        batches = shuffle(examples, settings.batch_size, random)
+        for clips, factor in zip(batches, _schedule(phase, epoch, len(batches)), strict=True):
             for loss in _losses(network, phase, examples, clips, window):
-                optimiser.step(loss, learning_rate * next(schedule))
+                optimiser.step(loss, learning_rate * factor)
                 losses.append(loss.detach())
         mean_loss = float(torch.stack(losses).mean())
 
@@ -92,17 +90,20 @@ def _run_phase(
                 f"Training diverged in epoch {epoch} of phase {phase.name!r}; lower its"
                 " learning rate, as in --set learning_rate=0.0003."
             )
-        on_epoch(Epoch(phase=phase.name, number=epoch, loss=mean_loss, validation_error=error))
+        course.on_epoch(
+            Epoch(phase=phase.name, number=epoch, loss=mean_loss, validation_error=error)
+        )
         if epoch - standing.best_epoch >= settings.patience:
             break
     copy_weights(changing, best_weights)
 
 
-def _schedule(warm_up: float | None, updates: int) -> Iterator[float]:
-    """What multiplies the learning rate, update by update."""
-    if warm_up is None:
-        return repeat(1.0)
-    return iter(np.interp((np.arange(updates) + 0.5) / updates, [0, warm_up, 1], [0, 1, 0]))
+def _schedule(phase: Phase, epoch: int, batches: int) -> list[float]:
+    """What multiplies the learning rate for each batch of this epoch."""
+    if phase.warm_up is None:
+        return [1.0] * batches
+    done = ((epoch - 1) * batches + np.arange(batches) + 0.5) / (phase.epochs * batches)
+    return list(np.interp(done, [0, phase.warm_up, 1], [0, 1, 0]))
 
 
 def _losses(
@@ -115,25 +116,13 @@ def _losses(
         return
     # Longest first, so that recordings which have ended drop off the end of the state.
     clips = clips[np.argsort(-examples.lengths[clips], kind="stable")]
-    memory: Memory = {}
+    forward = Remembering(phase.forward)
     for first in range(0, examples.lengths[clips[0]], window):
         running = clips[examples.lengths[clips] > first]
-        batch = _remembering(examples.batch(running, first, window), memory)
-        output, labels = phase.forward(batch), examples.labels_of(running, first, window)
-        memory = output.memory
+        output = forward(examples.batch(running, first, window))
+        labels = examples.labels_of(running, first, window)
         if not labels.isnan().all():
             yield _total_loss(network, phase, output, labels)
-
-
-def _remembering(batch: Batch, memory: Memory) -> Batch:
-    """Carry the state into `batch`, but not its gradient."""
-
-    def cut(state: Any) -> Any:
-        if isinstance(state, Tensor):
-            return state[:, : len(batch.steps)].detach()
-        return tuple(map(cut, state))
-
-    return replace(batch, memory={name: cut(state) for name, state in memory.items()})
 
 
 def _total_loss(network: Network[Any], phase: Phase, output: Output, labels: Tensor) -> Tensor:
@@ -146,6 +135,9 @@ def _total_loss(network: Network[Any], phase: Phase, output: Output, labels: Ten
 
 @torch.no_grad()
 def _validate(network: Network[Any], phase: Phase, validation: Examples) -> float:
-    pairs = [(phase.forward(batch).values, labels) for batch, labels in validation.labelled()]
-    values, labels = (torch.cat(side) for side in zip(*pairs, strict=True))
-    return validation_error(network.problem.task, values, labels)
+    values, labels = [], []
+    for clips in validation.in_order():
+        forward = Remembering(phase.forward)
+        values += [forward(batch).values for batch in validation.stretches(clips)]
+        labels.append(validation.labels_of(clips))
+    return validation_error(network.problem.task, torch.cat(values), torch.cat(labels))

@@ -1,20 +1,23 @@
 """A predictor with its preprocessing: from a corpus to values on the labels' own scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from mien.corpus import Corpus, Task
 from mien.corpus.stream import Flags, Floats, Indices
+from mien.errors import MienError
 from mien.models.batch import Batch
 from mien.models.network import Predictor
 from mien.training.batching import Examples
 from mien.training.calibration import Calibration
 from mien.training.losses import activate
 from mien.training.preprocessing import Preprocessing
+from mien.training.windows import Remembering
 
 Edit = Callable[[Batch], Batch]
 
@@ -63,8 +66,20 @@ class Pipeline:
 
     def examples(self, corpus: Corpus, *, labelled: bool = False) -> Examples:
         examples = self.preprocessing.examples(corpus, labelled=labelled)
-        grouped, worded = self.predictor.context == "group", self.predictor.reads_words
-        return replace(examples, grouped=grouped, worded=worded, device=self.device)
+        return replace(
+            examples,
+            per_frame=self.task.resolution == "frame",
+            grouped=self.predictor.context == "group",
+            worded=self.predictor.reads_words,
+            device=self.device,
+        )
+
+    def lessons(self, training: Corpus, validation: Corpus) -> tuple[Examples, Examples]:
+        """Both with their labels, and the first with its speakers."""
+        examples, held_out = (self.examples(side, labelled=True) for side in (training, validation))
+        if any(side.labels is None or np.isnan(side.labels).all() for side in (examples, held_out)):
+            raise MienError("The delay is longer than the rated recordings; set a shorter `delay`.")
+        return replace(examples, speakers=pd.factorize(training.clips["speaker"])[0]), held_out
 
     def estimate(self, corpus: Corpus, edit: Edit | None = None) -> Estimates:
         """Values or probabilities. `edit` changes each batch before the predictor sees it."""
@@ -81,21 +96,28 @@ class Pipeline:
         """Scaled values or logits."""
         batches, parts = examples.in_order(), []
         for clips in batches:
-            batch = examples.batch(clips)
-            parts.append(self.run(edit(batch) if edit else batch, examples.corpus.lengths[clips]))
+            stretches = (edit(batch) if edit else batch for batch in examples.stretches(clips))
+            parts.append(self._run(stretches, examples.corpus.lengths[clips]))
         order = np.argsort(np.concatenate(batches)) if examples.grouped else slice(None)
         values = np.concatenate([part.values for part in parts])[order]
         weights = [part.weights for part in parts if part.weights is not None]
         return Estimates(values, np.concatenate(weights)[order] if weights else None)
 
-    @torch.inference_mode()
     def run(self, batch: Batch, lengths: Indices) -> Estimates:
         """The outputs for clips of `lengths` frames. A clip without any signal gets the prior."""
-        output, timing = self.predictor(batch), self.preprocessing.timing
-        values = output.values.cpu().numpy() * self.gains
-        weights = None if output.weights is None else output.weights.cpu().numpy()
-        seen = batch.present.any(dim=1).cpu().numpy()
-        blank, even = ~np.logical_or.reduceat(seen, batch.steps.offsets[:-1]), 1 / len(batch.inputs)
+        return self._run([batch], lengths)
+
+    @torch.inference_mode()
+    def _run(self, stretches: Iterable[Batch], lengths: Indices) -> Estimates:
+        forward, timing = Remembering(self.predictor), self.preprocessing.timing
+        outputs, blank = [], np.ones(len(lengths), bool)
+        for batch in stretches:
+            outputs.append(replace(forward(batch), memory={}))
+            seen = batch.present.any(dim=1).cpu().numpy()
+            blank &= ~np.logical_or.reduceat(seen, batch.steps.offsets[:-1])
+        values = torch.cat([output.values for output in outputs]).cpu().numpy() * self.gains
+        gates = [output.weights for output in outputs if output.weights is not None]
+        weights, even = torch.cat(gates).cpu().numpy() if gates else None, 1 / len(batch.inputs)
         if self.task.resolution == "frame":
             values = timing.smooth(
                 timing.to_frames(values, lengths, self.preprocessing.prior), lengths

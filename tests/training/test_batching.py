@@ -1,0 +1,55 @@
+"""Batches stay bounded, however long the clips, recordings and groups are."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from toy import quick, toy_arrays
+
+import mien
+from mien.training import batching
+
+
+@pytest.mark.parametrize("name", ["auto", "caf", "late"])
+def test_a_recording_predicted_in_stretches_equals_it_whole(name, monkeypatch):
+    arrays = toy_arrays("frame")
+    for clips in arrays["features"].values():
+        clips[30][7:] = np.nan  # Only its first stretch has a signal.
+    corpus = mien.Corpus.from_arrays(**arrays)
+    settings = quick(name, pool=2, delay=0.3)
+    whole = mien.train(corpus, name, settings=settings)
+    expected = whole.predict(corpus)
+
+    monkeypatch.setattr(batching, "_STEPS_AT_ONCE", 4)
+    monkeypatch.setattr(batching, "_LONG_CLIP", 2)
+    assert len(list(whole.pipeline.examples(corpus).stretches(np.array([30])))) > 2
+    cut = mien.train(corpus, name, settings=settings)
+    pd.testing.assert_frame_equal(cut.predict(corpus), expected, atol=1e-5)
+    errors = ([epoch.validation_error for epoch in model.card.history] for model in (cut, whole))
+    np.testing.assert_allclose(*errors, atol=1e-5)
+
+
+def examples_of(lengths, **columns):
+    features = {"voice": [np.ones((length, 1)) for length in lengths]}
+    return batching.Examples(mien.Corpus.from_arrays(features, **columns), {})
+
+
+def test_a_long_clip_is_predicted_without_short_ones():
+    batches = examples_of([5, 5, 9000, 5, 5]).in_order()
+    assert [list(clips) for clips in batches] == [[0, 1], [2], [3, 4]]
+
+
+@pytest.mark.parametrize("shuffle", ["shuffled", "shuffled_by_length"])
+def test_training_batches_of_long_clips_hold_fewer_of_them(shuffle):
+    examples = examples_of([3000] * 40)
+    batches = getattr(examples, shuffle)(32, np.random.default_rng(0))
+    assert sorted(np.concatenate(batches)) == list(range(40))
+    assert max(map(len, batches)) == 7
+    by_window = getattr(replace(examples, per_frame=True), shuffle)(32, np.random.default_rng(0))
+    assert len(by_window) == 2
+
+
+def test_a_very_long_group_counts_as_several():
+    examples = replace(examples_of([40_000] * 6, group=[*"aabaaa"]), grouped=True)
+    assert [list(clips) for clips in examples.in_order()] == [[0, 1, 3], [2], [4, 5]]
