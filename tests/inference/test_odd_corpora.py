@@ -99,16 +99,41 @@ def test_validation_clips_are_known_again_in_a_corpus_prepared_anew():
     assert again.scores == model.evaluate(corpus.split("valid")).scores
 
 
-def test_scoring_test_clips_that_training_saw_is_reported(caplog):
+def test_test_clips_and_speakers_that_training_saw_are_not_scored(caplog):
     arrays = toy_arrays()
     corpus = Corpus.from_arrays(**arrays)
-    model = mien.train(corpus, "constant")
-    dealt_anew = {"split": arrays["split"][::-1]}
-    model.evaluate(corpus)
-    model.evaluate(Corpus.from_arrays(**toy_arrays(seed=1) | dealt_anew))  # Only the ids agree.
+    model = mien.train(corpus, "hgmn", settings=quick("hgmn"))
+    assert model.evaluate(corpus).clips == 36
     assert not caplog.text
-    model.evaluate(Corpus.from_arrays(**arrays | dealt_anew).split("test"))
-    assert "6 of the 6 test clips" in caplog.text
+    with pytest.raises(MienError, match="trained on these test clips"):
+        model.evaluate(
+            Corpus.from_arrays(**arrays | {"split": arrays["split"][::-1]}).split("test")
+        )
+
+    arrays["features"]["voice"][0] = arrays["features"]["voice"][0] + 1  # A known speaker's.
+    arrays["split"][:6] = "test"
+    dealt_anew = model.evaluate(Corpus.from_arrays(**arrays).split("test"))
+    assert dealt_anew.scores == model.evaluate(corpus.split("test")).scores
+    assert "6 of the 12 test clips are not scored" in caplog.text
+
+
+def test_other_clips_with_the_same_ids_and_first_steps_are_scored():
+    ours, theirs = toy_arrays(), toy_arrays(seed=1)
+    for clips in (*ours["features"].values(), *theirs["features"].values()):
+        clips[:] = [np.vstack([np.zeros_like(clip[0]), clip]) for clip in clips]
+    model = mien.train(Corpus.from_arrays(**ours), "constant")
+    others = Corpus.from_arrays(**theirs | {"split": ours["split"][::-1]})
+    assert model.evaluate(others.split("test")).clips == 6
+
+
+def test_a_stored_model_names_no_clip_or_speaker(tmp_path):
+    arrays = toy_arrays()
+    names = {
+        "ids": [f"private-{clip}" for clip in range(36)],
+        "speaker": [f"private {speaker}" for speaker in arrays["speaker"]],
+    }
+    mien.train(Corpus.from_arrays(**arrays | names), settings=quick("auto"), output=tmp_path)
+    assert not any(b"private" in file.read_bytes() for file in tmp_path.iterdir())
 
 
 def test_word_vectors_do_not_pass_for_an_encoder_of_the_same_width():

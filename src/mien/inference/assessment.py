@@ -6,7 +6,8 @@ from typing import Any
 
 from mien.corpus import Corpus
 from mien.errors import MienError
-from mien.inference.card import Card, clip_digests
+from mien.inference.card import Card
+from mien.inference.digests import among, id_digests
 from mien.inference.robustness import Fault, faults
 from mien.inference.scoring import Scores
 from mien.inference.tables import label_table, prediction_table
@@ -42,15 +43,39 @@ def held_out_from(card: Card, pipeline: Pipeline, corpus: Corpus) -> Pipeline:
     """As much of `pipeline` as can be scored honestly on `corpus`."""
     # Preparing the same table again, with another target say, changes the fingerprint.
     related = corpus.fingerprint == card.fingerprint or (corpus.clips["split"] == "valid").all()
-    validation = related and corpus.clips["id"].isin(card.validation_ids).all()
+    validation = related and set(card.rotated).issuperset(id_digests(corpus.clips["id"]))
     if validation and isinstance(pipeline.predictor, Ensemble):
         return replace(pipeline, predictor=pipeline.predictor.first_only())
     return pipeline
 
 
+def unseen(card: Card, corpus: Corpus) -> Corpus:
+    """Without the test clips that the model was trained on, and their speakers' other test clips.
+
+    Preparing a table again after adding rows deals its speakers anew.
+    """
+    speakers, test = corpus.clips["speaker"], corpus.clips["split"].to_numpy() == "test"
+    seen = test.copy()
+    seen[test] = among(corpus.subset(test), card.seen)
+    if not seen.any():
+        return corpus
+    seen |= test & speakers.isin(speakers[seen].dropna()).to_numpy()
+    remedy = "keep splits fixed with a `split` column, or train again"
+    if seen.all():
+        raise MienError(f"The model was trained on these test clips or their speakers; {remedy}.")
+    logger.warning(
+        "%d of the %d test clips are not scored, as the model was trained on them or their"
+        " speakers; %s.",
+        seen.sum(),
+        test.sum(),
+        remedy,
+    )
+    return corpus.subset(~seen)
+
+
 def evaluate(card: Card, whole: Pipeline, corpus: Corpus, robustness: bool) -> Evaluation:
     task, pipeline = whole.task, held_out_from(card, whole, corpus)
-    corpus = corpus.select(targets=task.names)
+    corpus = unseen(card, corpus.select(targets=task.names))
     if (corpus.task.kind, corpus.task.resolution) != (task.kind, task.resolution):
         raise MienError(
             f"The model's task is {task.kind} per {task.resolution}, but the corpus's is"
@@ -59,7 +84,6 @@ def evaluate(card: Card, whole: Pipeline, corpus: Corpus, robustness: bool) -> E
     labels = label_table(corpus)
     if labels[task.names].isna().to_numpy().all():
         raise MienError("These clips have no labels to score; choose another --split.")
-    _report_seen(card, corpus)
 
     def score(estimates: Estimates) -> Scores:
         return Scores.of(task, labels, prediction_table(corpus, task, estimates))
@@ -74,15 +98,3 @@ def evaluate(card: Card, whole: Pipeline, corpus: Corpus, robustness: bool) -> E
         fingerprint=corpus.fingerprint,
         robustness={fault: score(pipeline.estimate(corpus, edit)) for fault, edit in trials},
     )
-
-
-def _report_seen(card: Card, corpus: Corpus) -> None:
-    """Preparing a table again after adding rows deals its speakers anew."""
-    test = corpus.subset(corpus.clips["split"].to_numpy() == "test")
-    if seen := len(set(clip_digests(test)).intersection(card.seen)):
-        logger.warning(
-            "%d of the %d test clips were in the model's training or validation split, so these"
-            " scores overstate it; keep splits fixed with a `split` column, or train again.",
-            seen,
-            len(test),
-        )

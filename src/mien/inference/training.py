@@ -10,7 +10,8 @@ import torch
 from mien.corpus import Corpus
 from mien.errors import MienError
 from mien.files import PathLike, check_replaceable
-from mien.inference.card import Card, clip_digests
+from mien.inference.card import Card
+from mien.inference.digests import clip_digests, id_digests
 from mien.inference.model import Model
 from mien.inference.tables import check_target_names
 from mien.models.registry import DEFAULT_MODEL, find_model, settings_for
@@ -86,7 +87,7 @@ def train(
         step=corpus.step,
         recipe=corpus.recipe,
         fingerprint=corpus.fingerprint,
-        validation_ids=corpus.split("valid").clips["id"].tolist() if rotated else [],
+        rotated=id_digests(corpus.split("valid").clips["id"]) if rotated else [],
         seen=[*clip_digests(corpus.split("train")), *clip_digests(corpus.split("valid"))],
         versions={package: version(package) for package in ("mien", "torch", "numpy")},
         history=checkpoints.history,
