@@ -34,15 +34,20 @@ _HEAD = 1 << 16
 
 def cache_folder(name: str) -> Path:
     """A folder of the user's cache, which `MIEN_CACHE` moves."""
-    folder = Path(os.environ.get("MIEN_CACHE") or platformdirs.user_cache_dir("mien")) / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    moved = os.environ.get("MIEN_CACHE")
+    root = Path(moved or platformdirs.user_cache_dir("mien"))
+    (root / name).mkdir(parents=True, exist_ok=True)
+    if not moved:  # It holds what people said. One that is moved may be meant for sharing.
+        with suppress(OSError):
+            root.chmod(0o700)
+    return root / name
 
 
 def check_replaceable_file(path: Path, signature: bytes) -> None:
     """Refuse a path that is neither new, empty, nor a file that starts with this pattern."""
     if path.exists() and not _is_marked(path, signature):
         raise _occupied(path)
+    _check_writable(path)
 
 
 def check_replaceable(path: Path, marker: str) -> None:
@@ -50,14 +55,17 @@ def check_replaceable(path: Path, marker: str) -> None:
     _check_own(path, marker)
     if path.resolve() == Path.cwd() or os.path.ismount(path):
         raise MienError(f"The folder {path} is in use as a whole; name a new folder inside it.")
+    _check_writable(path)
 
 
 def claim_folder(path: Path, command: str) -> None:
     """Make or reopen a folder that `command` fills file by file."""
     marker = f".mien-{command}"
     _check_own(path, marker)
-    path.mkdir(parents=True, exist_ok=True)
-    (path / marker).touch()
+    _check_writable(path / marker)
+    with _needing_room(path):
+        path.mkdir(parents=True, exist_ok=True)
+        (path / marker).touch()
     recover(path)
 
 
@@ -68,9 +76,20 @@ def replacing_file(path: Path) -> Iterator[Path]:
         raise MienError(f"{path} is a folder or a device; name a file to write.")
     place = path.resolve()
     _recover_once(place.parent)
-    with _scratch_beside(place) as scratch:
-        yield scratch / "new" / path.name
-        (scratch / "new" / path.name).replace(place)
+    with scratch_in(place.parent, path) as scratch:
+        yield (new := scratch / "new" / path.name)
+        _ready_to_replace(new, place)
+        new.replace(place)
+
+
+@contextmanager
+def replacing_files(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder, whose files all move into `folder` once the block has succeeded."""
+    with scratch_in(folder, folder) as scratch:
+        yield scratch / "new"
+        for new in (scratch / "new").iterdir():
+            _ready_to_replace(new, folder / new.name)
+        (scratch / "new").rename(scratch / "ready")
 
 
 @contextmanager
@@ -81,10 +100,11 @@ def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
     """
     check_replaceable(path, marker)
     path = path.resolve()
-    with _scratch_beside(path) as scratch:
+    with scratch_in(path.parent, path) as scratch:
         yield scratch / "new"
         if path.exists():
             kept = _users_files(path, marker, scratch / "new")
+            _ready_to_replace(scratch / "new", path)
             (scratch / "kept").write_text(json.dumps(kept))
             (scratch / "old").mkdir()
             path.rename(scratch / "old" / path.name)
@@ -107,17 +127,20 @@ _recover_once = cache(recover)  # Listing a cache's many files at every write wo
 def _may_be_abandoned(scratch: Path) -> bool:
     """Never another user's or a link, through which other files could be moved."""
     status, user = scratch.lstat(), 0 if sys.platform == "win32" else os.getuid()
-    if status.st_uid != user or scratch.is_symlink() or (scratch / "old").is_symlink():
+    folders = scratch, scratch / "old", scratch / "ready"
+    if status.st_uid != user or any(folder.is_symlink() for folder in folders):
         return False
     # A writer that has made nothing yet may be about to take the lock.
     return bool(_names(scratch) - {"lock"}) or time.time() - status.st_mtime > _SECONDS_TO_LOCK
 
 
 @contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=path.parent))
+def scratch_in(folder: Path, result: Path) -> Iterator[Path]:
+    """A hidden folder to make `result` in, under `new`. If its writer is killed, see `recover`."""
+    _check_writable(folder / _SCRATCH)
+    with _needing_room(result):
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=folder))
         try:
             with FileLock(scratch / "lock"):
                 (scratch / "new").mkdir()
@@ -126,8 +149,14 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
                 finally:
                     _settle(scratch)
         finally:
-            if not (scratch / "old").exists():
+            if not (scratch / "old").exists() and not (scratch / "ready").exists():
                 shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _needing_room(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -136,8 +165,24 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
         ) from error
 
 
+def _ready_to_replace(new: Path, old: Path) -> None:
+    """Have `new` on the disk before `old` goes, and let no one read it who could not read `old`."""
+    if not old.exists():
+        return
+    for path in filter(Path.is_file, [new, *new.glob("*")]):
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+    with suppress(OSError):  # Some file systems have no modes.
+        shutil.copymode(old, new)
+
+
 def _settle(scratch: Path) -> None:
-    """Undo an exchange of folders that stopped halfway, or end it by moving the user's files."""
+    """Finish a replacement that stopped halfway, or undo it if the new folder is not in place."""
+    if (scratch / "ready").exists():
+        (scratch.parent / REPORT).unlink(missing_ok=True)
+        for name in _names(scratch / "ready"):
+            (scratch / "ready" / name).replace(scratch.parent / name)
+        (scratch / "ready").rename(scratch / "done")
     if not (scratch / "old").exists():
         return
     for old in (scratch / "old").iterdir():
@@ -168,6 +213,12 @@ def _check_own(path: Path, marker: str) -> None:
         return
     if not path.is_dir() or any(path.iterdir()):
         raise _occupied(path)
+
+
+def _check_writable(path: Path) -> None:
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise MienError(f"{folder} is not a folder that you can write in; choose another path.")
 
 
 def _is_marked(path: Path, signature: bytes) -> bool:

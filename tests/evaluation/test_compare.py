@@ -160,7 +160,7 @@ def test_a_comparison_resumes_and_repeats_only_what_changed(corpus, tmp_path, tr
 
     compare(seeds=1)
     extended = compare()
-    assert trained == ["hgmn, seed 1", "constant, seed 1"]
+    assert trained == ["hgmn, seed 1"]
     assert scores(extended) == scores(mien.compare(corpus, ["hgmn"], seeds=2, **QUICK))
 
     damaged = next((tmp_path / "runs").iterdir())
@@ -172,7 +172,7 @@ def test_a_comparison_resumes_and_repeats_only_what_changed(corpus, tmp_path, tr
     assert trained == ["hgmn, seed 0", "hgmn, seed 1"]
     for changes in ({"clips": toy_corpus(seed=1)}, {"targets": ["b"]}, {"split": "valid"}):
         compare(**changes)
-        assert len(trained) == 4
+        assert len(trained) == 3
 
 
 def test_a_failed_run_is_named_and_the_rest_are_scored(corpus, tmp_path, command, monkeypatch):

@@ -8,7 +8,7 @@ from scipy import stats
 from mien import metrics
 from mien.evaluation import statistics
 from mien.evaluation.statistics import Resampled, holm, paired_test, splits_test
-from mien.evaluation.totals import score_totals, speaker_totals
+from mien.metrics.totals import group_totals, score_totals
 
 SCORERS = {
     "mae": metrics.mae,
@@ -32,7 +32,7 @@ def test_totals_score_a_resample_as_the_metric_scores_its_rows(metric):
     p = y + random.normal(0.3, 1, 90).astype(np.float32)
     if metric in ("accuracy", "wa"):
         y, p = (y > 51).astype(float), (p > 51).astype(int)
-    totals = speaker_totals(metric, y, p, who, 7)
+    totals = group_totals(metric, y, p, who, 7)
     for draw in [*random.integers(7, size=(20, 7)), *np.arange(7)[:, None]]:
         rows = np.concatenate([np.flatnonzero(who == speaker) for speaker in draw])
         expected = SCORERS[metric](y[rows], p[rows])

@@ -44,8 +44,9 @@ def compare(
 
     file = Experiment.read(config)
     listed = file.models or ([file.model] if file.model else [])
+    clips = mien.Corpus.open(corpus)
     comparison = mien.compare(
-        corpus,
+        clips,
         options.names(models) or [*listed, *file.variants],
         output=output,
         seeds=seeds or file.seeds,
@@ -70,7 +71,7 @@ def compare(
         print_table([table.title, *table.headers[1:]], table.rows)
         print()
     print(*notes(comparison), f"The results, predictions and tables are in {output}.", sep="\n")
-    add_report(output, lambda: mien.report.of_comparison(output, corpus))
+    add_report(output, lambda: mien.report.of_comparison(output, clips))
     if failures := comparison.failures:
         others = f" and {len(failures) - 1} more" if len(failures) > 1 else ""
         raise MienError(f"The run {failures[0].run}{others} failed: {failures[0].reason}")

@@ -1,5 +1,6 @@
 """`mien tune`"""
 
+import shlex
 from typing import Annotated
 
 from typer import Option
@@ -59,7 +60,8 @@ def tune(
     states = [trial.state for trial in tuning.trials]
     print(f"\nOf {trials} trials, {states.count('pruned')} were pruned", end="")
     print(f" and {states.count('failed')} failed. The best score is optimistic. Train it with:")
-    print(f"  mien train {corpus} --config {output / 'config.toml'} --seed {seed} -o MODEL")
+    data, toml = (shlex.quote(str(path)) for path in (corpus, output / "config.toml"))
+    print(f"  mien train {data} --config {toml} --seed {seed} -o MODEL")
 
 
 def _short(value: object) -> str:

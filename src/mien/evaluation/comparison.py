@@ -5,29 +5,28 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from mien.corpus import Corpus
+from mien.corpus.clip import Split
 from mien.corpus.splits import parse_split
 from mien.errors import MienError
-from mien.evaluation.entries import Entry, resolve
-from mien.evaluation.protocols import Protocol, divide
+from mien.evaluation.entries import BASELINE, Entry, resolve
+from mien.evaluation.kept import Kept
+from mien.evaluation.output import Finished, write
+from mien.evaluation.protocols import Protocol, divide, speakers
 from mien.evaluation.results import Comparison, Data, Failure, ModelResult, RunResult
-from mien.evaluation.runner import Runner, workspace, write_text
-from mien.evaluation.runs import Outcome, Run
+from mien.evaluation.runner import running
+from mien.evaluation.runs import Run
 from mien.evaluation.summaries import Scored, Truth, summarise
-from mien.evaluation.tables import as_latex, as_markdown, long_table
 from mien.files import PathLike
-from mien.formats.csv_output import write_csv
 from mien.inference.scoring import headline
 from mien.inference.tables import check_target_names
+from mien.jobs import Workers
 from mien.models.registry import DEFAULT_MODEL
 from mien.training.config import Variant
 from mien.training.devices import checked_device
 from mien.training.identity import versions
-
-Finished = Mapping[str, Mapping[int, Sequence[Outcome]]]
-"""By entry and seed, the outcome in each fold."""
 
 
 def compare(
@@ -77,63 +76,74 @@ def compare(
     check_target_names(corpus.task, "model", "seed", "fold")
     names = [models] if isinstance(models, str) else [*models] or [*(variants or ())]
     entries = resolve(corpus, names or [DEFAULT_MODEL], variants or {}, preset, settings or {})
+    if side == "valid":
+        entries = {name: entry.sparing_validation() for name, entry in entries.items()}
     divisions, numbers = divide(corpus, protocol, side), range(seed, seed + seeds)
-    runner, device = Runner(jobs, threads, cluster), checked_device(device)
+    workers, device = Workers(jobs, threads, cluster), checked_device(device)
     # Seed by seed, so that an interrupted comparison has something of every model.
     runs = {
-        (name, n, fold): Run(_label(name, n, fold), division.select(), entry, n, device, side)
-        for n, (name, entry), (fold, division) in itertools.product(
-            numbers, entries.items(), divisions.items()
-        )
+        (name, n, fold): _run(name, entries[name], n, fold, divisions[fold], device, side)
+        for n, name, fold in itertools.product(numbers, entries, divisions)
     }
-    with workspace(output, "compare") as folder:
-        outcomes = dict(zip(runs, runner.finish(list(runs.values()), folder), strict=True))
-
-    finished: dict[str, dict[int, Sequence[Outcome]]] = {}
-    for name, n in itertools.product(entries, numbers):
-        done = [o for fold in divisions if isinstance(o := outcomes[name, n, fold], Outcome)]
-        if len(done) == len(divisions):
-            finished.setdefault(name, {})[n] = done
-    scored = [division.split(side) for division in divisions.values()]
-    truth = Truth.of(scored, pooled=folds)
-    comparison = Comparison(
-        corpus=Data(
-            name=corpus.name,
-            fingerprint=corpus.fingerprint,
-            task=corpus.task,
-            modalities=list(corpus.modality_names),
-            clips=len({row for fold in scored for row in fold.rows}),
-            speakers=truth.speaker_count,
-        ),
-        protocol=protocol,
-        split=side,
-        seeds=list(numbers),
-        folds=[fold for fold in divisions if fold is not None],
-        metric=headline(corpus.task),
-        models=_results(entries, finished, truth, list(divisions)),
-        failures=[
-            Failure(run=runs[key].label, reason=reason)
-            for key, reason in outcomes.items()
-            if isinstance(reason, str)
-        ],
-        versions=versions(),
-        device=device,
-        threads=threads,
-    )
-    if output is not None:
-        _write(comparison, _predictions(finished, truth, list(divisions)), Path(output))
+    with running(output, "compare", workers) as runner:
+        outcomes = dict(zip(runs, runner.finish(list(runs.values())), strict=True))
+        workers.close()
+        finished: dict[str, dict[int, Sequence[Kept]]] = {}
+        for name, n in itertools.product(entries, numbers):
+            done = [o for fold in divisions if isinstance(o := outcomes[name, n, fold], Kept)]
+            if len(done) == len(divisions):
+                finished.setdefault(name, {})[n] = done
+        scored = [division.split(side) for division in divisions.values()]
+        truth = Truth.of(scored, pooled=folds)
+        reasons = {runs[key].label: o for key, o in outcomes.items() if isinstance(o, str)}
+        comparison = Comparison(
+            corpus=_data(corpus, scored),
+            protocol=protocol,
+            split=side,
+            seeds=list(numbers),
+            folds=[fold for fold in divisions if fold is not None],
+            metric=headline(corpus.task),
+            models=_results(entries, finished, truth, list(divisions)),
+            failures=[Failure(run=label, reason=reason) for label, reason in reasons.items()],
+            versions=versions(),
+            device=device,
+            threads=threads,
+        )
+        if output is not None:
+            write(comparison, finished, truth, Path(output))
     return comparison
 
 
-def _label(name: str, seed: int, fold: int | None) -> str:
-    return f"{name}, seed {seed}" + ("" if fold is None else f", fold {fold}")
+def _run(
+    name: str, entry: Entry, seed: int, fold: int | None, corpus: Corpus, device: str, side: Split
+) -> Run:
+    # The baseline draws no random number, so one run serves every seed.
+    label, seed = (name, 0) if name == BASELINE else (f"{name}, seed {seed}", seed)
+    label += "" if fold is None else f", fold {fold}"
+    # A new view has cached nothing that would travel to a worker with it.
+    return Run(label, corpus.select(), entry, seed, device, side)
+
+
+def _data(corpus: Corpus, scored: Sequence[Corpus]) -> Data:
+    rows = np.concatenate([fold.rows[fold.labelled] for fold in scored])
+    labelled = corpus.subset(np.isin(corpus.rows, rows))
+    return Data(
+        name=corpus.name,
+        fingerprint=corpus.fingerprint,
+        task=corpus.task,
+        modalities=list(corpus.modality_names),
+        clips=len(labelled),
+        speakers=speakers(labelled).nunique(),
+    )
 
 
 def _results(
     entries: Mapping[str, Entry], finished: Finished, truth: Truth, folds: Sequence[int | None]
 ) -> dict[str, ModelResult]:
     scored = {
-        name: {n: Scored.of(truth, [o.predictions for o in done]) for n, done in seeds.items()}
+        name: {
+            n: Scored.of(truth, [run.predictions() for run in done]) for n, done in seeds.items()
+        }
         for name, seeds in finished.items()
     }
     by_target = {target: summarise(truth.task, scored, target) for target in truth.task.names}
@@ -144,36 +154,10 @@ def _results(
             mean=summary,
             targets={target: summaries[name] for target, summaries in by_target.items()},
             runs=[
-                RunResult(**dict(outcome.record), seed=n, fold=fold, scores=scores.mean)
+                RunResult(**dict(run.record), seed=n, fold=fold, scores=scores.mean)
                 for n, done in finished[name].items()
-                for fold, outcome, scores in zip(folds, done, scored[name][n].folds, strict=True)
+                for fold, run, scores in zip(folds, done, scored[name][n].folds, strict=True)
             ],
         )
         for name, summary in summarise(truth.task, scored, None).items()
     }
-
-
-def _predictions(finished: Finished, truth: Truth, folds: Sequence[int | None]) -> pd.DataFrame:
-    keys = [labels.drop(columns=truth.task.names) for labels in truth.labels]
-    tables = [
-        pd.concat(
-            [
-                pd.DataFrame({"model": name, "seed": n, "fold": fold}, index=rows.index),
-                rows,
-                outcome.predictions,
-            ],
-            axis=1,
-        )
-        for name, seeds in finished.items()
-        for n, done in seeds.items()
-        for fold, rows, outcome in zip(folds, keys, done, strict=True)
-    ]
-    return pd.concat(tables) if tables else pd.DataFrame(columns=["model", "seed", "fold", "id"])
-
-
-def _write(comparison: Comparison, predictions: pd.DataFrame, folder: Path) -> None:
-    write_csv(predictions, folder / "predictions.csv")
-    write_csv(long_table(comparison), folder / "table.csv")
-    write_text(folder / "table.md", as_markdown(comparison))
-    write_text(folder / "table.tex", as_latex(comparison))
-    write_text(folder / Comparison.file_name(), comparison.model_dump_json(indent=1))

@@ -38,6 +38,14 @@ class Entry(Frozen):
             model(Problem(task=corpus.task, widths=widths, speakers=speakers), settings)
         return cls(model=name, modalities=list(widths), settings=settings.model_dump(mode="json"))
 
+    def changed(self, settings: Mapping[str, Any]) -> "Entry":
+        return self.model_copy(update={"settings": {**self.settings, **settings}})
+
+    def sparing_validation(self) -> "Entry":
+        """Such that nothing learns from the validation clips, which can then be scored."""
+        settings = settings_for(self.model, changes=self.settings).sparing_validation()
+        return self.changed(settings.model_dump(mode="json"))
+
 
 def resolve(
     corpus: Corpus,

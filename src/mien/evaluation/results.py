@@ -1,12 +1,14 @@
 """What a comparison found. These records are `results.json`, field for field."""
 
-from typing import ClassVar
+from pathlib import Path
+from typing import ClassVar, Self
 
 from mien.corpus import Task
 from mien.corpus.clip import Split
 from mien.evaluation.entries import Entry
 from mien.evaluation.protocols import Protocol
 from mien.evaluation.runs import Number, Record
+from mien.files import PathLike, recover
 from mien.manifests import Frozen, Manifest
 
 
@@ -69,7 +71,7 @@ class Data(Frozen):
     task: Task
     modalities: list[str]
     clips: int
-    """How many are scored."""
+    """How many are scored, which takes a label."""
     speakers: int
 
 
@@ -92,3 +94,8 @@ class Comparison(Manifest):
     versions: dict[str, str]
     device: str
     threads: int
+
+    @classmethod
+    def read(cls, folder: PathLike) -> Self:
+        recover(Path(folder))
+        return super().read(Path(folder))

@@ -71,23 +71,21 @@ def execute(run: Run) -> Outcome:
             raise _PrunedError
 
     entry, started = run.entry, time.perf_counter()
-    settings = dict(entry.settings)
-    if run.scored != "test" and "rotation" in settings:
-        settings["rotation"] = False  # No member may learn from the clips that are scored.
+    corpus = run.corpus.select()  # A view of its own, so that what it caches goes with this run.
     validation, predictions = {}, pd.DataFrame()
     with suppress(_PrunedError):
         model = train(
-            run.corpus,
+            corpus,
             entry.model,
-            settings=settings,
+            settings=entry.settings,
             modalities=entry.modalities,
             seed=run.seed,
             device=run.device,
             on_epoch=watch,
         )
-        validation = model.evaluate(run.corpus.split("valid")).scores.mean
+        validation = model.evaluate(corpus.split("valid")).scores.mean
         if run.scored is not None:
-            keys = 2 if run.corpus.task.resolution == "frame" else 1
-            predictions = model.predict(run.corpus.split(run.scored)).iloc[:, keys:]
+            keys = 2 if corpus.task.resolution == "frame" else 1
+            predictions = model.predict(corpus.split(run.scored)).iloc[:, keys:]
     seconds = round(time.perf_counter() - started, 3)
     return Outcome(Record(seconds=seconds, validation=validation, history=history), predictions)

@@ -1,20 +1,31 @@
 """Intervals and paired tests in which the speaker, not the clip or frame, is the observation."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special  # scipy.stats would add half a second to a command's start.
 
-from mien.evaluation.totals import Array, defined_mean, score_totals
+from mien.corpus.stream import Indices
+from mien.metrics.totals import Array, defined_mean, score_totals
 
 RESAMPLES = 2_000
+MOST_OBSERVATIONS = 2_000
 CONFIDENCE = 0.95
 
-_RESAMPLES_AT_ONCE = 200
+
+def bundles(speakers: int) -> Indices:
+    """Each speaker's observation. Very many are dealt into bundles, which bounds the work.
+
+    Bundles of independent speakers are independent too, so their sum has the same variance.
+    """
+    if speakers <= MOST_OBSERVATIONS:
+        return np.arange(speakers)
+    return np.random.default_rng(0).permutation(speakers) % MOST_OBSERVATIONS
 
 
 @dataclass(frozen=True)
@@ -35,21 +46,27 @@ class Resampled:
         every = np.stack(list(totals.values()), axis=1)
         every = every[..., every.any(axis=(0, 1, 2, 4)), :]  # Only speakers with a label count.
         count, whole = every.shape[-2], every.sum(-2, keepdims=True)
-        drawn = np.concatenate([weights @ every for weights in _draws(count)], axis=-2)
+        drawn = _draws(count, RESAMPLES) @ every
 
         def score(sums: Array) -> Array:
-            return np.moveaxis(np.asarray(score_totals(metric, sums).mean(axis=2)), -1, 0)
+            return np.moveaxis(defined_mean(score_totals(metric, sums), 2), -1, 0)
 
         jackknife, bootstrap = (defined_mean(score(sums), 1) for sums in (whole - every, drawn))
         return cls(list(totals), score(whole)[0], jackknife, bootstrap)
 
-    def interval(self) -> tuple[float, float]:
-        """Percentiles of the mean over seeds, widened as Student's t is for few speakers."""
+    def interval(self, least: float = -math.inf, most: float = math.inf) -> tuple[float, float]:
+        """Percentiles of the mean over seeds, stretched from it as Student's t is for few speakers.
+
+        Wider percentiles would not do: no resample leaves the range of the speakers' own scores,
+        which misses the truth half the time with two of them.
+        """
         count, scores = len(self.jackknife), self.bootstrap.mean(-1)
         if count < 2 or np.isnan(scores).all():
             return math.nan, math.nan
-        reach = stats.t.isf((1 - CONFIDENCE) / 2, count - 1) * math.sqrt(count / (count - 1))
-        low, high = np.nanquantile(scores, stats.norm.cdf([-reach, reach]))
+        tail, centre = (1 - CONFIDENCE) / 2, defined_mean(self.parts, 0).mean()
+        stretch = special.stdtrit(count - 1, tail) / special.ndtri(tail)
+        reach = np.nanquantile(scores, [tail, 1 - tail]) - centre
+        low, high = (centre + reach * stretch * math.sqrt(count / (count - 1))).clip(least, most)
         return float(low), float(high)
 
     def minus(self, other: Self) -> "Resampled":
@@ -63,12 +80,11 @@ class Resampled:
         )
 
 
-def _draws(count: int) -> Iterator[Array]:
-    """How often each of `count` speakers is in each resample, some resamples at a time."""
-    random = np.random.default_rng(0)
-    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
-        draws = random.integers(max(count, 1), size=(_RESAMPLES_AT_ONCE, count))
-        yield np.array([np.bincount(draw, minlength=count) for draw in draws], np.float64)
+@lru_cache(maxsize=1)
+def _draws(count: int, resamples: int) -> Array:
+    """(resamples, speakers): how often each is drawn."""
+    draws = np.random.default_rng(0).integers(max(count, 1), size=(resamples, count))
+    return np.array([np.bincount(draw, minlength=count) for draw in draws], np.float64)
 
 
 def paired_test(difference: Resampled) -> float:
@@ -101,7 +117,7 @@ def _t_test(mean: float, sources: Sequence[tuple[float, int]]) -> float:
     if variance == 0:
         return float(mean == 0)
     freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in sources)
-    return float(2 * stats.t.sf(abs(mean) / math.sqrt(variance), freedom))
+    return float(2 * special.stdtr(freedom, -abs(mean) / math.sqrt(variance)))
 
 
 def holm(p_values: ArrayLike) -> Array:

@@ -12,10 +12,19 @@ from mien.corpus import Corpus, Task
 from mien.corpus.stream import Indices
 from mien.evaluation.protocols import speakers
 from mien.evaluation.results import Difference, Score, Summary
-from mien.evaluation.statistics import Resampled, holm, paired_test, splits_test, spread
-from mien.evaluation.totals import Array, defined_mean, speaker_totals
+from mien.evaluation.statistics import (
+    Resampled,
+    bundles,
+    holm,
+    paired_test,
+    splits_test,
+    spread,
+)
 from mien.inference.scoring import Scores, headline
 from mien.inference.tables import label_table
+from mien.metrics.totals import Array, defined_mean, group_totals
+
+_RANGES = {"mae": (0, np.inf), "ccc": (-1, 1), "accuracy": (0, 1), "wa": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,7 @@ class Truth:
     task: Task
     labels: Sequence[pd.DataFrame]
     speakers: Sequence[Indices]
-    """Each row's speaker, as a number that is the same in every fold."""
+    """Each row's speaker, or bundle of speakers, as a number that is the same in every fold."""
     speaker_count: int
     pooled: bool
     """Whether a seed's score is over all folds' rows at once, or the mean of each fold's."""
@@ -34,22 +43,22 @@ class Truth:
     def of(cls, folds: Sequence[Corpus], *, pooled: bool) -> Self:
         task, names = folds[0].task, [speakers(fold) for fold in folds]
         everyone = pd.Index(sorted(set().union(*names)))
+        numbers = bundles(len(everyone))
         rows = [
-            everyone.get_indexer(pd.Index(own)).repeat(
+            numbers[everyone.get_indexer(pd.Index(own))].repeat(
                 fold.lengths if task.resolution == "frame" else 1
             )
             for fold, own in zip(folds, names, strict=True)
         ]
-        return cls(task, [label_table(fold) for fold in folds], rows, len(everyone), pooled)
+        return cls(task, [label_table(fold) for fold in folds], rows, numbers.max() + 1, pooled)
 
-    def totals(self, fold: int, predictions: pd.DataFrame) -> Array:
+    def totals(self, labels: pd.DataFrame, predictions: pd.DataFrame, who: Indices) -> Array:
         """(targets, speakers, terms) of the headline metric."""
-        by_target = []
+        metric, by_target = headline(self.task), []
         for name in self.task.names:
-            known = self.labels[fold][name].notna().to_numpy()
-            y, p = (table[name].to_numpy()[known] for table in (self.labels[fold], predictions))
-            who = self.speakers[fold][known]
-            by_target.append(speaker_totals(headline(self.task), y, p, who, self.speaker_count))
+            known = labels[name].notna().to_numpy()
+            y, p = (table[name].to_numpy()[known] for table in (labels, predictions))
+            by_target.append(group_totals(metric, y, p, who[known], self.speaker_count))
         return np.stack(by_target)
 
 
@@ -66,14 +75,14 @@ class Scored:
     @classmethod
     def of(cls, truth: Truth, predictions: Sequence[pd.DataFrame]) -> Self:
         """From its predictions in each fold."""
-        folds = [
-            Scores.of(truth.task, *pair) for pair in zip(truth.labels, predictions, strict=True)
-        ]
-        totals = np.stack([truth.totals(fold, table) for fold, table in enumerate(predictions)])
-        if not truth.pooled:
-            return cls(folds, folds, totals)
-        pooled = Scores.of(truth.task, pd.concat(truth.labels), pd.concat(predictions))
-        return cls(folds, [pooled], totals.sum(0, keepdims=True))
+        predictions = [table[truth.task.names] for table in predictions]
+        parts = list(zip(truth.labels, predictions, truth.speakers, strict=True))
+        scores = folds = [Scores.of(truth.task, labels, table) for labels, table, _ in parts]
+        if truth.pooled:
+            labels, table = pd.concat(truth.labels), pd.concat(predictions)
+            parts = [(labels, table, np.concatenate(truth.speakers))]
+            scores = [Scores.of(truth.task, labels, table)]
+        return cls(folds, scores, np.stack([truth.totals(*part) for part in parts]))
 
 
 def merit(metric: str, score: float) -> float:
@@ -111,7 +120,7 @@ def summarise(
     return {
         name: Summary(
             scores=scores[name],
-            interval=resampled[name].interval(),
+            interval=resampled[name].interval(*_RANGES[metric]),
             difference=differences.get(name),
         )
         for name in ranked

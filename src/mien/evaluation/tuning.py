@@ -12,14 +12,16 @@ import pandas as pd
 from mien.corpus import Corpus
 from mien.errors import MienError, needs_extra
 from mien.evaluation.entries import Entry
+from mien.evaluation.kept import Kept
 from mien.evaluation.protocols import divide
 from mien.evaluation.pruning import median_bars
-from mien.evaluation.runner import Runner, workspace, write_text
-from mien.evaluation.runs import Outcome, Run
+from mien.evaluation.runner import running
+from mien.evaluation.runs import Run
 from mien.evaluation.summaries import merit
-from mien.files import PathLike
-from mien.formats.csv_output import write_csv
+from mien.files import PathLike, replacing_files
+from mien.formats.csv_output import escaped
 from mien.inference.scoring import headline
+from mien.jobs import Workers
 from mien.training.config import Config, Variant
 from mien.training.devices import checked_device
 from mien.training.history import Epoch
@@ -90,29 +92,33 @@ def tune(
     space, metric = search_space(start, corpus.task, settings or {}), headline(corpus.task)
     if not space:
         raise MienError(f"{start.model} has no setting left to search; tune another, or fix fewer.")
-    runner, device = Runner(jobs, threads, cluster), checked_device(device)
+    workers, device = Workers(jobs, threads, cluster), checked_device(device)
 
     done: list[Trial] = []
     # The study lives in memory: a second call draws the same trials, and finds their runs kept.
-    with workspace(output, "tune") as folder, _study(seed) as study:
+    with running(output, "tune", workers) as runner, _study(seed) as study:
         study.enqueue_trial({name: start.settings[name] for name in space})
         while len(done) < trials:
             bars = median_bars([trial.history for trial in done if trial.state == "complete"])
             drawn = [study.ask(space) for _ in range(min(round_size, trials - len(done)))]
-            entries = [_changed(start, draw.params) for draw in drawn]
+            entries = [start.changed(draw.params).sparing_validation() for draw in drawn]
             runs = [
                 Run(f"trial {draw.number}", corpus.select(), entry, seed, device, bars=bars)
                 for draw, entry in zip(drawn, entries, strict=True)
             ]
-            for draw, outcome in zip(drawn, runner.finish(runs, folder), strict=True):
+            for draw, outcome in zip(drawn, runner.finish(runs), strict=True):
                 done.append(_trial(draw.number, draw.params, outcome, metric))
                 _tell(study, done[-1], metric)
-        best = max(done, key=lambda trial: merit(metric, trial.score))
-        if best.state != "complete":
-            raise MienError(f"Every trial of {start.model} failed; mend what the warnings name.")
-        config = _config(_changed(start, best.changes), corpus.target_names)
-        write_text(folder / "config.toml", tomlkit.dumps(config.model_dump(exclude_none=True)))
-        _write_trials(done, metric, folder / "trials.csv")
+    complete = [trial for trial in done if trial.state == "complete"]
+    if not complete:
+        raise MienError(f"Every trial of {start.model} failed; mend what the warnings name.")
+    best = max(complete, key=lambda trial: merit(metric, trial.score))
+    config = _config(start.changed(best.changes), corpus.target_names)
+    if output is not None:
+        with replacing_files(Path(output)) as new:
+            toml = tomlkit.dumps(config.model_dump(exclude_none=True))
+            (new / "config.toml").write_text(toml, encoding="utf-8")
+            escaped(_table(done, metric)).to_csv(new / "trials.csv", index=False)
     return Tuning(metric, done, best, config)
 
 
@@ -140,11 +146,7 @@ def _tell(study: "Study", trial: Trial, metric: str) -> None:
         study.tell(trial.number, state=TrialState.PRUNED)
 
 
-def _changed(entry: Entry, changes: Mapping[str, Any]) -> Entry:
-    return entry.model_copy(update={"settings": {**entry.settings, **changes}})
-
-
-def _trial(number: int, changes: dict[str, Any], outcome: Outcome | str, metric: str) -> Trial:
+def _trial(number: int, changes: dict[str, Any], outcome: Kept | str, metric: str) -> Trial:
     if isinstance(outcome, str):
         return Trial(number, changes, "failed", math.nan, [])
     scores, history = outcome.record.validation, outcome.record.history
@@ -160,6 +162,6 @@ def _config(entry: Entry, targets: Sequence[str]) -> Config:
     )
 
 
-def _write_trials(trials: Sequence[Trial], metric: str, path: Path) -> None:
+def _table(trials: Sequence[Trial], metric: str) -> pd.DataFrame:
     rows = [{"trial": t.number, "state": t.state, metric: t.score, **t.changes} for t in trials]
-    write_csv(pd.DataFrame(rows), path)
+    return pd.DataFrame(rows)

@@ -1,6 +1,7 @@
 """One job, run the same way in this process, in a local worker and on a cluster."""
 
 import logging
+import pickle
 import sys
 import threading
 import traceback
@@ -64,9 +65,19 @@ def run_remotely(function: Callable[[Item], Result], threads: int, item: Item) -
         outcome = run_here(function, threads, item)
         logger.removeHandler(handler)
     if isinstance(outcome, Exception) and not isinstance(outcome, MienError):
-        # Pickling drops the traceback.
-        outcome.add_note("In the worker:\n" + "".join(traceback.format_tb(outcome.__traceback__)))
+        outcome = _portable(outcome)
     return Report(outcome, [records.get() for _ in range(records.qsize())])
+
+
+def _portable(error: Exception) -> Exception:
+    """Pickling drops the traceback, and cannot rebuild every library's exceptions."""
+    trace = "".join(traceback.format_tb(error.__traceback__))
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        error = RuntimeError(repr(error))
+    error.add_note(f"In the worker:\n{trace}")
+    return error
 
 
 @contextmanager

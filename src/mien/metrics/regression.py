@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mien.metrics.pairs import paired, ratio
+from mien.metrics.totals import defined_mean, group_totals, score_totals
 
 
 def mae(truth: ArrayLike, prediction: ArrayLike) -> float:
@@ -46,16 +47,13 @@ def ccc(truth: ArrayLike, prediction: ArrayLike, *, recordings: ArrayLike | None
     0.571
     """
     y, p = paired(truth, prediction, np.float64)
-    if len(y) < 2:
-        return float("nan")
+    groups = np.zeros(len(y), int)
     if recordings is not None:
-        recording = np.unique(paired(y, recordings)[1], return_inverse=True)[1]
-        frames = np.split(np.argsort(recording), np.cumsum(np.bincount(recording))[:-1])
-        scores = np.array([ccc(y[rows], p[rows]) for rows in frames])
-        return ratio(np.nansum(scores), np.isfinite(scores).sum())
-    dy, dp = _deviations(y), _deviations(p)
-    spread = np.mean(dy**2) + np.mean(dp**2) + (y.mean() - p.mean()) ** 2
-    return ratio(2 * np.mean(dy * dp), spread)
+        names = paired(y, recordings)[1]
+        _, firsts, groups = np.unique(names, return_index=True, return_inverse=True)
+        # A shift of both changes no CCC, and leaves a flat recording's truth exactly zero.
+        y, p = y - y[firsts][groups], p - y[firsts][groups]
+    return float(defined_mean(score_totals("ccc", group_totals("ccc", y, p, groups, 1)), 0))
 
 
 def _deviations(values: NDArray[np.float64]) -> NDArray[np.float64]:
