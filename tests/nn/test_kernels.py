@@ -109,24 +109,48 @@ print(torch.equal(next(iter(loader)), output))
     assert python(code) == "True\n"
 
 
+@pytest.fixture
+def package(tmp_path):
+    """Permissions do not stop root, but a file in a folder's place stops everyone."""
+    folder = tmp_path / "mien"
+    shutil.copytree(Path(mien.__file__).parent, folder, ignore=shutil.ignore_patterns("__pyc*"))
+    (folder / "nn/kernels/__pycache__").touch()
+    return folder
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the user's cache folder as Linux does")
-def test_kernels_are_cached_for_a_read_only_package_until_any_source_changes(tmp_path):
-    package = tmp_path / "mien"
-    shutil.copytree(Path(mien.__file__).parent, package, ignore=shutil.ignore_patterns("__pyc*"))
-    # Permissions do not stop root, but a file in the folder's place stops everyone.
-    (package / "nn/kernels/__pycache__").touch()
-    code = "from mien.nn.kernels.pooling import total; print(len(total.stats.cache_hits))"
+def test_kernels_run_where_no_cache_can_be_written(package, tmp_path):
+    code = """
+import logging, sys, torch
+from mien.nn import Ragged
+logging.basicConfig(stream=sys.stdout)
+print(Ragged([3]).sum(torch.ones(3)))
+"""
+    home = str(package / "errors.py")
+    env = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": ""}
+    warning, result = python(code, **env).splitlines()
+    assert "NUMBA_CACHE_DIR" in warning
+    assert result == "tensor([3.])"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the user's cache folder as Linux does")
+def test_kernels_are_cached_for_a_read_only_package_until_any_source_changes(package, tmp_path):
+    code = """
+import sys
+from mien.nn.kernels.pooling import total
+print(len(total.stats.cache_hits), "numba.np.arraymath" in sys.modules)
+"""
     env = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "NUMBA_CACHE_DIR": ""}
-    assert [python(code, **env), python(code, **env)] == ["0\n", "1\n"]
+    assert [python(code, **env), python(code, **env)] == ["0 True\n", "1 False\n"]
     assert list((tmp_path / "numba").rglob("*.nbc"))
     with (package / "nn/kernels/vector.py").open("a") as source:
         source.write("# edited\n")
-    assert python(code, **env) == "0\n"
+    assert python(code, **env) == "0 True\n"
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 instruction sets")
-@pytest.mark.parametrize(("features", "lanes"), [("+avx", 8), ("+sse2", 4)])
-def test_narrower_vectors_give_the_same_results(features, lanes):
+@pytest.mark.parametrize(("cpu", "features", "lanes"), [("x86-64", "+avx", 8), ("generic", "", 4)])
+def test_narrower_vectors_give_the_same_results(cpu, features, lanes):
     code = """
 import torch
 from mien.nn import GRU, PeepholeLSTM, Ragged
@@ -142,4 +166,4 @@ for layer in PeepholeLSTM(21, 19, 2, bidirectional=True), GRU(21, 19, 2):
     agree += [(a - b).abs().max() / b.abs().max() < 1e-4 for a, b in zip(*results)]
 print(LANES, all(agree))
 """
-    assert python(code, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES=features) == f"{lanes} True\n"
+    assert python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == f"{lanes} True\n"

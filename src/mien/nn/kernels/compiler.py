@@ -3,13 +3,14 @@
 import ctypes
 import zlib
 from pathlib import Path
-from typing import Annotated, cast, get_args
+from typing import Annotated, Any, cast, get_args
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from mien.compiled import Function
+from mien.compiled import Function, cached
+from mien.errors import MienError
 
 # Any strides are allowed, so that one compilation serves every view. Vectors are loaded along
 # the last axis, which must therefore be dense unless a kernel says otherwise.
@@ -35,7 +36,10 @@ def kernel(function: Function) -> Function:
     )
     # numba names its cache after the function, and would miss an edit to code in another file.
     function.__qualname__ += f"_{_SOURCES:x}"
-    return cast(Function, numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = cached(numba.njit(function, nogil=True, **_OPTIONS))
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
@@ -52,6 +56,13 @@ def empty(rows: int, columns: int) -> Matrix:
     memory = np.empty(rows * columns + 16, np.float32)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # `.ctypes` is slower
     return np.ndarray((rows, columns), np.float32, memory, -address % 64)
+
+
+def check_shapes(arrays: Any, *wanted: tuple[int, ...]) -> None:
+    """Kernels check no bounds, so a named tuple of their arrays must have just these shapes."""
+    for name, array, shape in zip(arrays._fields, arrays, wanted, strict=True):
+        if array.shape != shape:
+            raise MienError(f"This layer's {name} must have shape {shape}, not {array.shape}.")
 
 
 def repeated(row: Row, count: int) -> Matrix:

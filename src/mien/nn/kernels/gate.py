@@ -18,10 +18,14 @@ def forward(h: tuple[Array, ...], z: Array, s: Array) -> None:
                 a += state[t, j]
             s[t, m] = a / size
     for weights in s:
-        top = weights.max()
+        # With the array's own `max` and `sum`, numba would import SciPy to load this.
+        top, total = weights[0], np.float32(0)
+        for weight in weights:
+            top = max(top, weight)
         for m in range(len(h)):
             weights[m] = math.exp(weights[m] - top)
-        weights /= weights.sum()
+            total += weights[m]
+        weights /= total
     for m, state in enumerate(h):
         for t in range(steps):
             weight = s[t, m]

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from llvmlite import ir
-from numba import config, extending
-from numba.core import cgutils, codegen
+from numba import extending
+from numba.core import cgutils
+from numba.core.registry import cpu_target
 
-_FEATURES = (config.CPU_FEATURES or codegen.get_host_cpu_features()).split(",")
+# The features that numba compiles for, and keys its cache by. NUMBA_CPU_NAME=generic has none.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 _MASKS = "+avx512f" in _FEATURES  # elsewhere, masked loads and stores are slow or missing
