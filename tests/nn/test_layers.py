@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 
+from mien.errors import MienError
 from mien.nn import Dropout, GatedMemory, Linear, Ragged
 
 
@@ -17,6 +18,10 @@ def _threads(request):
     torch.set_num_threads(before)
 
 
+def unit(x):
+    return x / x.norm().clamp(min=1e-12)
+
+
 def assert_same_in_float64(layer, rows, *others):
     """float64 takes torch's own operators."""
     found = []
@@ -24,8 +29,11 @@ def assert_same_in_float64(layer, rows, *others):
         inputs = [x.detach().to(next(module.parameters()).dtype).requires_grad_() for x in rows]
         torch.manual_seed(1)
         output = module(*inputs, *others)
-        gradients = torch.autograd.grad(output.sin().sum(), [*inputs, *module.parameters()])
-        found.append([x.double() for x in (output, *gradients)])
+        loss, everything = output.sin().sum(), [*inputs, *module.parameters()]
+        gradients = torch.autograd.grad(loss, everything, retain_graph=True)
+        (slope,) = torch.autograd.grad(loss, inputs[0], create_graph=True)
+        second = torch.autograd.grad(slope.square().mean(), everything)
+        found.append([x.double() for x in (output, *gradients, *map(unit, second))])
     torch.testing.assert_close(*found, rtol=1e-4, atol=3e-4)
 
 
@@ -45,6 +53,11 @@ def test_gated_memory(sizes, clips, dropout):
     steps = ragged.offsets[-1]
     rows = [torch.randn(steps, 5), torch.randn(steps, sizes[0]).tanh()]
     assert_same_in_float64(GatedMemory(5, *sizes, dropout), rows, ragged)
+
+
+def test_a_proposal_of_another_width_never_reaches_the_kernel():
+    with pytest.raises(MienError, match=r"proposal must have shape \(5, 64\)"):
+        GatedMemory(3, 64, 4, 4)(torch.zeros(5, 3), torch.zeros(5, 2), Ragged([5]))
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.7])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from mien.errors import MienError
 from mien.nn import Ragged
+from mien.nn.trailing import trailing_means
 
 ON_ONE_CLIP = {
     "sum": lambda clip: clip.sum(0, keepdim=True),
@@ -71,6 +72,36 @@ def test_empty_clips_are_refused(lengths):
         Ragged(lengths)
 
 
-def test_rows_of_another_batch_are_refused():
-    with pytest.raises(MienError, match="5 rows, not 4"):
-        Ragged([2, 3]).sum(torch.zeros(4, 2))
+@pytest.mark.parametrize("name", [*ON_ONE_CLIP, "repeat", "unpad"])
+def test_rows_of_another_batch_are_refused(name):
+    with pytest.raises(MienError, match=r"need .*, not \(?9"):
+        getattr(Ragged([2, 3]), name)(torch.zeros(9, 3))
+
+
+def test_a_long_clips_mean_does_not_drift():
+    values = torch.linspace(9, 16, 50)
+    found = Ragged([75_000]).mean(values.repeat(75_000, 1))
+    torch.testing.assert_close(found[0], values, rtol=5e-5, atol=0)
+
+
+def test_parts_keep_the_clips_and_spare_the_padding():
+    lengths = [20] * 70 + [3000] + [9] * 50
+    parts = Ragged(lengths).parts()
+    assert [length for part in parts for length in part.lengths] == lengths
+    assert sum(part.mask.numel() for part in parts) <= 2 * sum(lengths)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_trailing_means_skip_absent_steps_and_go_on_from_the_past(dtype):
+    torch.manual_seed(0)
+    present = torch.rand(2, 30) < 0.6
+    x = torch.randn(2, 30, 3, dtype=dtype) * present[..., None]
+    past, pieces = None, []
+    for first, end in (0, 3), (3, 21), (21, 30):
+        rows, flags = (whole[:, first:end].flatten(0, 1) for whole in (x, present))
+        means, past = trailing_means(rows, flags, Ragged([end - first] * 2), [2, 8], past)
+        pieces.append(means.view(2, -1, 2, 3))
+    for t, found in enumerate(torch.cat(pieces, 1).unbind(1)):
+        windows = [slice(max(0, t + 1 - width), t + 1) for width in (2, 8)]
+        means = [x[:, w].sum(1) / present[:, w].sum(1, True).clamp(min=1) for w in windows]
+        torch.testing.assert_close(found, torch.stack(means, 1))

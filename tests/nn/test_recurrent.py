@@ -164,7 +164,12 @@ def test_the_peephole_cell_is_onnxs():
 def test_a_seed_gives_torchs_initial_weights():
     theirs = torch.nn.GRU(3, 5, 2, bidirectional=True)
     torch.manual_seed(0)
-    torch.testing.assert_close(GRU(3, 5, 2, bidirectional=True).state_dict(), theirs.state_dict())
+    ours = GRU(3, 5, 2, bidirectional=True)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    for layer in (ours, theirs):
+        torch.manual_seed(1)
+        layer.reset_parameters()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 @every_cell
@@ -232,6 +237,51 @@ def test_views_of_any_layout_are_read_correctly():
         assert all(map(torch.equal, found, expected))
 
 
+@every_cell
+def test_second_derivatives_match_float64(cell):
+    """A penalty on the input's gradient, as in a WGAN's critic."""
+    layer, x, results = cell(3, 5, 2, bidirectional=True), torch.randn(9, 3), []
+    start = random_state(layer, 2)
+    for dtype in (torch.float32, torch.float64):
+        rows, state = (t.to(dtype, copy=True).requires_grad_() for t in (x, start))
+        run = layer.to(dtype).run(rows, Ragged([4, 5]), as_state(state))
+        score = run.output.sum() + parts(run.state)[-1].square().sum()
+        slopes = torch.autograd.grad(score, [rows, state], create_graph=True)
+        results.append(with_gradients(slopes, [rows, state, *layer.parameters()]))
+    assert_agree(*results)
+
+
+def test_torch_func_gives_each_clips_gradient():
+    layer, x = PeepholeLSTM(3, 4), torch.randn(2, 5, 3, requires_grad=True)
+    found = torch.vmap(torch.func.grad(lambda clip: layer(clip[None])[0].sum()))(x)
+    assert_agree([found], torch.autograd.grad(layer(x)[0].sum(), x))
+
+
+@every_cell
+def test_autocast_stays_on_the_kernels(cell):
+    layer, x = cell(3, 4, 2), torch.randn(2, 5, 3).bfloat16()
+    with torch.autocast("cpu"):
+        output, _ = layer(x)
+    assert torch.equal(output, layer(x.float())[0])
+
+
+def test_a_copy_of_a_stream_goes_on_by_itself():
+    layer, x = PeepholeLSTM(3, 4, 2), torch.randn(10, 3)
+    live = layer.live()
+    live.push(x[:5].numpy())
+    for stream in (copy.deepcopy(live), copy.copy(live), live):
+        assert_agree([torch.from_numpy(stream.push(x[5:].numpy()))], [layer(x[None])[0][0, 5:]])
+
+
+@pytest.mark.parametrize("name", [name for name, _ in PeepholeLSTM(1, 1).named_parameters()])
+def test_a_weight_of_another_shape_never_reaches_the_kernels(name):
+    layer = PeepholeLSTM(3, 4)
+    getattr(layer, name).data = getattr(layer, name).data[1:]
+    for use in (layer.live, lambda: layer(torch.zeros(2, 5, 3))):
+        with pytest.raises(MienError, match="must have shape"):
+            use()
+
+
 def test_dropout_acts_between_layers_in_training_only():
     x, deep, shallow = torch.randn(2, 5, 3), LSTM(3, 8, 2, dropout=0.5), LSTM(3, 8, dropout=0.5)
     assert not torch.equal(deep(x)[0], deep(x)[0])
@@ -243,6 +293,11 @@ def test_dropout_acts_between_layers_in_training_only():
     ("mistake", "message"),
     [
         (lambda: LSTM(3, 0), "at least 1"),
+        (lambda: LSTM(3, 4, dropout=2), "between 0 and 1"),
+        (lambda: LSTM(3, 4)(np.zeros((2, 5, 3))), "padded tensor"),
+        (lambda: LSTM(3, 4)(torch.zeros(2, 5, 3).double()), "float32, not torch.float64"),
+        (lambda: LSTM(3, 4)(torch.zeros(2, 5, 3), [5, 3]), r"\(h, c\)"),
+        (lambda: LSTM(3, 4)(torch.zeros(2, 5, 3), lengths=[4.5, 1]), "whole numbers"),
         (lambda: LSTM(3, 4)(torch.zeros(5, 3)), "batch, steps, features"),
         (lambda: LSTM(3, 4)(torch.zeros(2, 5, 6)), "3 features"),
         (lambda: LSTM(3, 4)(torch.zeros(2, 0, 3)), "at least one step"),

@@ -19,6 +19,7 @@ def fold(step: Step, rows: Tensor, sizes: list[int], ragged: Ragged) -> list[Ten
     """
     if isinstance(ragged, Recorded):
         return ragged.fold(step, rows, sizes)
+    ragged.check(rows)
     packing = Packing(ragged, reverse=False)
     state, ended = [rows.new_zeros(len(ragged), size) for size in sizes], []
     for x in rows.index_select(0, packing.rows).split(packing.batch_sizes.tolist()):

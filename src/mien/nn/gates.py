@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 
 from mien.nn import threads
-from mien.nn.arrays import Array, compiled
+from mien.nn.arrays import Array, compiled, differentiable_gradients
 
 
 def modality_gate(states: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Fuse each modality's states (N, C) into z (N, C). The weights (N, M) carry no gradient."""
-    if compiled(*states) and all(h.shape == states[0].shape for h in states):
+    """Fuse each modality's states (…, C) into z (…, C). The weights (…, M) carry no gradient."""
+    if compiled(*states) and all(h.ndim == 2 and h.shape == states[0].shape for h in states):
         return cast(tuple[Tensor, Tensor], _Gate.apply(*states))  # type: ignore[no-untyped-call]
-    h = torch.stack(list(states), dim=1)
+    h = torch.stack(list(states), dim=-2)
     a = h.mean(-1)  # eq. 3
     s = a.softmax(-1)  # eq. 4
-    return (h * s.unsqueeze(-1)).sum(1), s.detach()  # eq. 5
+    return (h * s.unsqueeze(-1)).sum(-2), s.detach()  # eq. 5
 
 
 class _Gate(torch.autograd.Function):
@@ -38,11 +38,12 @@ class _Gate(torch.autograd.Function):
         return z, s
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_z: Tensor, _d_s: Tensor) -> Any:
         from mien.nn.kernels import gate
 
         z, s, *states = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return tuple(differentiable_gradients(lambda *h: modality_gate(h), states, [d_z]))
         gradients = tuple(torch.empty_like(z) for _ in states)
         h, d_h, (fused, weights, d_fused) = _dense(*states), _dense(*gradients), _dense(z, s, d_z)
 

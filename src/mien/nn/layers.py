@@ -16,12 +16,12 @@ _FEWEST_ELEMENTS = 10_000
 class Linear(nn.Linear):
     """As `torch.nn.Linear`, whose products reach only half of an AMD processor's rate."""
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-
     def forward(self, x: Tensor) -> Tensor:
         if (
-            compiled(x, self.weight)
+            self.bias is not None
+            and compiled(x, self.weight, self.bias)
+            and not torch.is_autocast_enabled("cpu")
+            and self.weight.shape == (len(self.bias), self.in_features)
             and x.shape[1:] == (self.in_features,)
             and x.numel() * self.out_features >= _FEWEST_MULTIPLY_ADDS
         ):
@@ -33,7 +33,8 @@ class Dropout(nn.Dropout):
     """As `torch.nn.Dropout`. Its mask is a hash of a seed from torch, and so is never stored."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and 0 < self.p < 1 and compiled(x) and x.numel() >= _FEWEST_ELEMENTS:
+        drops = self.training and 0 < self.p < 1
+        if drops and not self.inplace and compiled(x) and x.numel() >= _FEWEST_ELEMENTS:
             seed = int(torch.randint(2**62, ()))
             return cast(Tensor, _Dropout.apply(x, self.p, seed))  # type: ignore[no-untyped-call]
         return super().forward(x)
@@ -46,8 +47,10 @@ class _Linear(torch.autograd.Function):
         return product(as_array(x), as_array(weight).T, as_array(bias))
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> Any:
+        if torch.is_grad_enabled():
+            rows, weights = ctx.saved_tensors
+            return gradient @ weights, gradient.T @ rows, gradient.sum(0)
         (x, weight), d = map(as_array, ctx.saved_tensors), as_array(gradient)
         return (
             product(d, weight) if ctx.needs_input_grad[0] else None,

@@ -1,11 +1,13 @@
 """The multi-view gated memory of the Memory Fusion Network."""
 
+from functools import partial
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
-from mien.nn.arrays import as_array, compiled
+from mien.nn.arrays import as_array, compiled, differentiable_gradients
 from mien.nn.folding import fold
 from mien.nn.layers import Dropout, Linear, product
 from mien.nn.ragged import Ragged
@@ -31,20 +33,28 @@ class GatedMemory(nn.Module):
         """Each clip's last memory (B, size), from x (N, input_size) and û (N, size)."""
         drive = self.from_input(x)
         keep = self.dropout(torch.ones_like(drive))
-        if compiled(drive, proposal):
-            ragged.check(drive)
-            ragged.check(proposal)
-            weights = self.from_memory.weight, *self.retain.parameters(), *self.update.parameters()
-            return cast(Tensor, _Remember.apply(ragged, drive, keep, proposal, *weights))  # type: ignore[no-untyped-call]
-        rows = torch.cat([drive, keep, proposal], -1)
-        return fold(self._step, rows, [self.from_memory.in_features], ragged)[0]
+        retain, update = self.retain, self.update
+        weights = self.from_memory.weight, retain.weight, retain.bias, update.weight, update.bias
+        inputs = drive, keep, proposal, *weights
+        if compiled(*inputs):
+            return cast(Tensor, _Remember.apply(ragged, *inputs))  # type: ignore[no-untyped-call]
+        return _in_torch(ragged, *inputs)[0]
 
-    def _step(self, row: Tensor, state: list[Tensor]) -> list[Tensor]:
-        size, width = self.from_memory.in_features, self.from_memory.out_features
+
+def _in_torch(
+    ragged: Ragged, drive: Tensor, keep: Tensor, proposal: Tensor, *weights: Tensor
+) -> list[Tensor]:
+    from_memory, retain_weight, retain_bias, update_weight, update_bias = weights
+    (width, size), cut = map(int, from_memory.shape), int(retain_weight.shape[1])
+
+    def step(row: Tensor, state: list[Tensor]) -> list[Tensor]:
         (u,), (drive, keep, proposal) = state, row.split([width, width, size], -1)
-        hidden, cut = (drive + self.from_memory(u)).relu() * keep, self.retain.in_features
-        retain, update = self.retain(hidden[:, :cut]), self.update(hidden[:, cut:])
+        hidden = (drive + linear(u, from_memory)).relu() * keep
+        retain = linear(hidden[:, :cut], retain_weight, retain_bias)
+        update = linear(hidden[:, cut:], update_weight, update_bias)
         return [retain.sigmoid() * u + update.sigmoid() * proposal]
+
+    return fold(step, torch.cat([drive, keep, proposal], -1), [size], ragged)
 
 
 class _Remember(torch.autograd.Function):
@@ -53,16 +63,18 @@ class _Remember(torch.autograd.Function):
         from mien.nn.kernels import memory, sweep
 
         ctx.save_for_backward(*inputs)
-        ctx.clips = sweep.Schedule(ragged.lengths)
+        ctx.ragged, ctx.clips = ragged, sweep.Schedule(ragged.lengths)
         x = memory.Inputs(*map(as_array, inputs))
         last, ctx.trail = memory.forward(x, ctx.clips, torch.get_num_threads())
         return torch.from_numpy(last)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> Any:
         from mien.nn.kernels import memory
 
+        if torch.is_grad_enabled():
+            forward = partial(_in_torch, ctx.ragged)
+            return None, *differentiable_gradients(forward, ctx.saved_tensors, [gradient])
         x, trail = memory.Inputs(*map(as_array, ctx.saved_tensors)), ctx.trail
         d_drive, d_gates, d_proposal = memory.backward(
             x, trail, as_array(gradient), ctx.clips, torch.get_num_threads()

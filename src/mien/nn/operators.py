@@ -4,7 +4,7 @@ They are defined without `torch.library.custom_op`, whose first call spends seco
 torch's compiler. Each takes any number of independent sweeps, as flat lists of tensors.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mien.nn import threads
-from mien.nn.arrays import Array, as_array
+from mien.nn import portable, threads
+from mien.nn.arrays import Array, as_array, differentiable_gradients
 from mien.nn.ragged import Ragged
-from mien.nn.sweep import Sweep, Trace
+from mien.nn.sweep import Sweep, Trace, Weights
 
 # The kernels are imported where they are used, because importing them starts numba.
 if TYPE_CHECKING:
@@ -68,14 +68,25 @@ class _Sweep(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
         tensors, count = ctx.saved_tensors, len(ctx.strides) * _INPUTS
         wanted = ctx.needs_input_grad[2:]
-        found = torch.ops.mien.sweep_backward(
-            tensors[:count], tensors[count:], gradients, wanted[::_INPUTS], ctx.lengths, ctx.strides
-        )
+        inputs, saved, clips = tensors[:count], tensors[count:], (ctx.lengths, ctx.strides)
+        if torch.is_grad_enabled():
+            forward = partial(_in_torch, Ragged(ctx.lengths.numpy()), ctx.strides)
+            found = differentiable_gradients(forward, inputs, gradients)
+        else:
+            rows_wanted = wanted[::_INPUTS]
+            found = torch.ops.mien.sweep_backward(inputs, saved, gradients, rows_wanted, *clips)
         return None, None, *(x if keep else None for x, keep in zip(found, wanted, strict=True))
+
+
+def _in_torch(ragged: Ragged, strides: list[int], *inputs: Tensor) -> Iterator[Tensor | None]:
+    """The outputs of `_sweep` that a gradient can reach."""
+    for (rows, h, c, *weights), stride in zip(_split(inputs, _INPUTS), strides, strict=True):
+        state = [h, c] if len(weights[0]) == 4 * h.shape[1] else [h]
+        trace = portable.scan(Sweep(rows, state, Weights(*weights), stride < 0), ragged)
+        yield from (trace.output, trace.cells, trace.state[0], trace.state[-1], None)
 
 
 def _sweep(

@@ -11,6 +11,8 @@ from torch import Tensor
 from mien.errors import MienError
 from mien.nn.arrays import as_array, compiled
 
+_SHORT = 128  # steps, up to which padding costs less than taking a batch apart
+
 
 class Ragged:
     """Says which rows of an (N, ...) tensor belong to which of B clips.
@@ -23,6 +25,8 @@ class Ragged:
         self.lengths: NDArray[np.int64] = np.array(lengths, dtype=np.int64)
         if self.lengths.ndim != 1 or not self.lengths.size or self.lengths.min() < 1:
             raise MienError("A batch needs at least one clip, and each clip at least one step.")
+        if (self.lengths != np.asarray(lengths)).any():
+            raise MienError("Give the clips' lengths as whole numbers of steps.")
         self.offsets: NDArray[np.int64] = np.zeros(len(self.lengths) + 1, np.int64)
         self.lengths.cumsum(out=self.offsets[1:])
         self.device = device
@@ -30,10 +34,19 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def check(self, rows: Tensor) -> None:
-        """Refuse a tensor that does not have a row for each step."""
-        if rows.shape[0] != self.offsets[-1]:
-            raise MienError(f"These clips have {self.offsets[-1]} rows, not {rows.shape[0]}.")
+    def check(self, rows: Tensor, *, per_clip: bool = False) -> None:
+        """Refuse a tensor that does not have a row for each step, or for each clip."""
+        wanted = len(self) if per_clip else int(self.offsets[-1])
+        if rows.shape[0] != wanted:
+            raise MienError(f"These clips need {wanted} rows, not {rows.shape[0]}.")
+
+    def parts(self) -> "list[Ragged]":
+        """The clips in order, in runs that are short or at most half padding once padded."""
+        longest, half = self.lengths.max(), len(self) // 2
+        if longest <= _SHORT or len(self) * longest <= 2 * self.offsets[-1]:
+            return [self]
+        halves = self.lengths[:half], self.lengths[half:]
+        return [part for lengths in halves for part in Ragged(lengths, self.device).parts()]
 
     def sum(self, rows: Tensor) -> Tensor:
         """Each clip's sum over time: (N, ...) to (B, ...)."""
@@ -50,7 +63,8 @@ class Ragged:
         if compiled(rows):
             steps = _reduce("argmax", self, rows, len(self)).long()
             return rows.gather(0, _as_column(self._first, rows) + steps)
-        return self.pad(rows, -torch.inf).max(1).values
+        lowest = -torch.inf if rows.is_floating_point() else torch.iinfo(rows.dtype).min
+        return self.pad(rows, lowest).max(1).values
 
     def softmax(self, rows: Tensor) -> Tensor:
         """The softmax over each clip's time, per channel: (N, ...) to (N, ...)."""
@@ -60,14 +74,17 @@ class Ragged:
 
     def last(self, rows: Tensor) -> Tensor:
         """Each clip's last step."""
+        self.check(rows)
         return rows.index_select(0, self._last)
 
     def repeat(self, per_clip: Tensor) -> Tensor:
         """Each clip's value at every one of its steps: (B, ...) to (N, ...)."""
+        self.check(per_clip, per_clip=True)
         return per_clip.index_select(0, self._clip)
 
     def previous(self, rows: Tensor) -> Tensor:
         """Each step's predecessor, and zeros at the start of a clip."""
+        self.check(rows)
         return rows.roll(1, 0).index_fill(0, self._first, 0)
 
     def pad(self, rows: Tensor, value: float = 0.0) -> Tensor:
@@ -77,6 +94,9 @@ class Ragged:
 
     def unpad(self, padded: Tensor) -> Tensor:
         """(B, T, ...) to (N, ...)."""
+        if padded.shape[0] != len(self) or padded.shape[1] < self.mask.shape[1]:
+            wanted, given = tuple(self.mask.shape), tuple(padded.shape[:2])
+            raise MienError(f"These clips need (clips, steps) of {wanted}, not {given}.")
         return padded[:, : self.mask.shape[1]].flatten(0, 1).index_select(0, self._real)
 
     @cached_property

@@ -13,6 +13,9 @@ Step = Callable[[Tensor, list[Tensor]], list[Tensor]]
 class Recorded(Ragged):
     """Clips to which the layers hand their recurrences, to be written down rather than run."""
 
+    def check(self, rows: Tensor, *, per_clip: bool = False) -> None:
+        """A comparison of sizes cannot be written down."""
+
     def scan(self, sweep: Sweep) -> Trace:
         raise NotImplementedError
 

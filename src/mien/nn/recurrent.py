@@ -31,7 +31,7 @@ class Run:
     @property
     def output(self) -> Tensor:
         """The last layer's h at every step: (N, directions * H)."""
-        return _side_by_side([trace.output for _, trace in self._layers[-1]])
+        return side_by_side([trace.output for _, trace in self._layers[-1]])
 
     @property
     def cells(self) -> Tensor:
@@ -42,7 +42,7 @@ class Run:
             if cells is None:
                 raise MienError("A GRU has no cells; use its output, or an LSTM.")
             found.append(cells)
-        return _side_by_side(found)
+        return side_by_side(found)
 
     @property
     def state(self) -> State:
@@ -70,11 +70,13 @@ class Recurrent(nn.Module):
         super().__init__()
         if min(input_size, hidden_size, num_layers) < 1:
             raise MienError("input_size, hidden_size and num_layers must each be at least 1.")
+        if not 0 <= dropout <= 1:
+            raise MienError(f"dropout must be between 0 and 1, not {dropout}.")
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bidirectional, self.dropout = bidirectional, dropout
         self.directions = 2 if bidirectional else 1
         self._names: list[list[str]] = []
-        width, bound = self.gates * hidden_size, hidden_size**-0.5
+        width = self.gates * hidden_size
         for layer in range(num_layers):
             shapes = {
                 "weight_ih": (width, self.directions * hidden_size if layer else input_size),
@@ -87,7 +89,13 @@ class Recurrent(nn.Module):
             for suffix in ("", "_reverse")[: self.directions]:
                 self._names.append([f"{name}_l{layer}{suffix}" for name in shapes])
                 for name, shape in zip(self._names[-1], shapes.values(), strict=True):
-                    setattr(self, name, nn.Parameter(torch.empty(shape).uniform_(-bound, bound)))
+                    setattr(self, name, nn.Parameter(torch.empty(shape)))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = self.hidden_size**-0.5
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -bound, bound)
 
     def extra_repr(self) -> str:
         sizes = f"{self.input_size}, {self.hidden_size}, {self.num_layers}"
@@ -102,6 +110,8 @@ class Recurrent(nn.Module):
         self, x: Tensor, state: State | None = None, lengths: ArrayLike | None = None
     ) -> tuple[Tensor, State]:
         """Run a (B, T, D) batch. Steps past a clip's length are not read, and come out as zeros."""
+        if not isinstance(x, Tensor):
+            raise MienError(f"Give a padded tensor and its `lengths`, not a {type(x).__name__}.")
         if x.ndim != 3:
             raise MienError(f"The input must be (batch, steps, features), not {tuple(x.shape)}.")
         clips, steps, _ = x.shape
@@ -123,24 +133,27 @@ class Recurrent(nn.Module):
         """A copy for streaming one sequence from a zero state: `live.push(frames)`, on arrays."""
         if self.bidirectional:
             raise MienError("A bidirectional layer needs the whole clip, so it cannot stream.")
-        rows, clip = torch.empty(1, self.input_size), Ragged([1])
-        layers = range(self.num_layers)
-        return operators.live([self._sweeps(layer, rows, clip, None)[0] for layer in layers])
+        sweeps = []
+        for layer in range(self.num_layers):
+            row = torch.zeros_like(self.weights(layer).input[:1])
+            sweeps += self._sweeps(layer, row, Ragged([1]), None)
+        return operators.live(sweeps)
 
     def _sweeps(self, layer: int, rows: Tensor, ragged: Ragged, state: State | None) -> list[Sweep]:
         count, shape = 2 if self.gates == 4 else 1, (len(ragged), self.hidden_size)
+        weights = [self.weights(layer, d) for d in range(self.directions)]
+        rows = _in_precision_of(weights[0].input, rows)
         if state is None:
             states = [[rows.new_zeros(shape)] * count] * self.directions
         else:
             parts = [state] if isinstance(state, Tensor) else state
-            if [part.shape for part in parts] != [(len(self._names), *shape)] * count:
+            if list(map(np.shape, parts)) != [(len(self._names), *shape)] * count:
                 wanted = "(h, c), each" if count == 2 else "one tensor"
                 raise MienError(f"The state must be {wanted} of shape {len(self._names), *shape}.")
+            parts = [_in_precision_of(rows, part) for part in parts]
             first = layer * self.directions
             states = [[part[first + d] for part in parts] for d in range(self.directions)]
-        return [
-            Sweep(rows, start, self.weights(layer, d), d == 1) for d, start in enumerate(states)
-        ]
+        return [Sweep(rows, start, weights[d], d == 1) for d, start in enumerate(states)]
 
 
 class LSTM(Recurrent):
@@ -196,11 +209,21 @@ def _scan(sweeps: list[Sweep], ragged: Ragged) -> list[Trace]:
         if rows.shape[1:] != weights.input.shape[1:]:
             wanted, given = weights.input.shape[1], tuple(rows.shape)
             raise MienError(f"This layer takes rows of {wanted} features, not {given}.")
-    if all(compiled(sweep.rows, *sweep.state, sweep.weights.input) for sweep in sweeps):
+    if all(compiled(sweep.rows, *sweep.state, *sweep.weights[:4]) for sweep in sweeps):
         return operators.scan(sweeps, ragged)
     plain = [sweep.rows.is_cuda and sweep.weights.peephole is None for sweep in sweeps]
     return [(cudnn if p else portable).scan(s, ragged) for s, p in zip(sweeps, plain, strict=True)]
 
 
-def _side_by_side(tensors: list[Tensor]) -> Tensor:
+def _in_precision_of(weights: Tensor, x: Tensor) -> Tensor:
+    """Autocast hands on 16-bit tensors, which would miss the kernels."""
+    if x.dtype == weights.dtype:
+        return x
+    if not torch.is_autocast_enabled(x.device.type):
+        raise MienError(f"This layer takes {weights.dtype}, not {x.dtype}; convert with `.to`.")
+    return x.to(weights.dtype)
+
+
+def side_by_side(tensors: list[Tensor]) -> Tensor:
+    """The columns of them all. Unlike `torch.cat`, it does not copy a lone tensor."""
     return tensors[0] if len(tensors) == 1 else torch.cat(tensors, 1)

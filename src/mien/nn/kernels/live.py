@@ -17,9 +17,15 @@ class Live:
     """One sequence, a chunk at a time. It keeps the state, and its own copy of the weights."""
 
     def __init__(self, layers: Sequence[Inputs]) -> None:
+        for x in layers:
+            x.check(len(x.rows), clips=1)
         self._layers = [Inputs(*(array.copy() for array in x)) for x in layers]
         self._panels = [(packed(x.input_weight.T), packed(x.hidden_weight.T)) for x in layers]
         self._plan(1)
+
+    def __reduce__(self) -> tuple[type["Live"], tuple[list[Inputs]]]:
+        """A copy plans afresh, as copying would change the layout of the views in a plan."""
+        return Live, (self._layers,)
 
     def push(self, frames: ArrayLike) -> Matrix:
         """The outputs (T, H) for the next frames (T, D)."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from mien.nn import threads
 from mien.nn.kernels.cells import get, put
-from mien.nn.kernels.compiler import Indices, Matrix, Row, empty, kernel, repeated
+from mien.nn.kernels.compiler import Indices, Matrix, Row, check_shapes, empty, kernel, repeated
 from mien.nn.kernels.loops import GROUP, copy, running
 from mien.nn.kernels.products import multiply_packed, packed
 from mien.nn.kernels.simd import LANES
@@ -28,6 +28,11 @@ class Inputs(NamedTuple):
     update_weight: Matrix
     update_bias: Row
 
+    def check(self, steps: int) -> None:
+        (width, size), cut = self.memory_weight.shape, self.retain_weight.shape[1]
+        weights = (width, size), (size, cut), (size,), (size, width - cut), (size,)
+        check_shapes(self, (steps, width), (steps, width), (steps, size), *weights)
+
 
 class Trail(NamedTuple):
     """What each row leaves for the backward pass."""
@@ -39,6 +44,7 @@ class Trail(NamedTuple):
 
 def forward(x: Inputs, clips: Schedule, workers: int) -> tuple[Matrix, Trail]:
     """Each clip's last memory."""
+    x.check(int(clips.lengths.sum()))
     steps, (width, size) = len(x.drive), x.memory_weight.shape
     trail = Trail(empty(steps, size), empty(steps, width), empty(steps, 2 * size))
     u = np.zeros((len(clips.lengths), size), np.float32)

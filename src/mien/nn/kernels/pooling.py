@@ -6,6 +6,8 @@ from mien.nn.kernels.compiler import Indices, Matrix, kernel
 from mien.nn.kernels.simd import LANES
 from mien.nn.kernels.vector import broadcast, exp, if_less, load, store
 
+_BLOCK = 1024  # steps that are summed apart, as one float32 total would drift over a long clip
+
 
 @kernel
 def total(offsets: Indices, rows: Matrix, out: Matrix) -> None:
@@ -13,8 +15,11 @@ def total(offsets: Indices, rows: Matrix, out: Matrix) -> None:
         clip = rows[offsets[b] : offsets[b + 1]]
         for j in range(0, rows.shape[1], LANES):
             count, so_far = rows.shape[1] - j, broadcast(0)
-            for t in range(len(clip)):
-                so_far = so_far + load(clip[t], j, count)
+            for first in range(0, len(clip), _BLOCK):
+                block = broadcast(0)
+                for t in range(first, min(first + _BLOCK, len(clip))):
+                    block = block + load(clip[t], j, count)
+                so_far = so_far + block
             store(out[b], j, count, so_far)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mien.nn import threads
 from mien.nn.kernels import loops
-from mien.nn.kernels.compiler import Indices, Matrix, Row, empty, repeated
+from mien.nn.kernels.compiler import Indices, Matrix, Row, check_shapes, empty, repeated
 from mien.nn.kernels.loops import GROUP
 from mien.nn.kernels.products import multiply, packed
 
@@ -27,6 +27,12 @@ class Inputs(NamedTuple):
     input_bias: Row
     hidden_bias: Row
     peephole: Matrix
+
+    def check(self, steps: int, clips: int) -> None:
+        size, features = self.h.shape[-1], self.input_weight.shape[-1]
+        width = (3 if len(self.hidden_weight) == 3 * size else 4) * size
+        weights = (width, features), (width, size), (width,), (width,), (3, size)
+        check_shapes(self, (steps, features), (clips, size), (clips, size), *weights)
 
 
 class Schedule:
@@ -51,6 +57,7 @@ class Schedule:
 
 def forward(x: Inputs, training: bool, clips: Schedule, stride: int, workers: int) -> list[Matrix]:
     """The output and cells at each row, the final h and c, and in training the gates."""
+    x.check(int(clips.lengths.sum()), len(clips.lengths))
     steps, (width, size) = len(x.rows), x.hidden_weight.shape
     gates, output, cells = empty(steps, width), empty(steps, size), empty(steps, size)
     h, c = x.h.take(clips.order, 0), x.c.take(clips.order, 0)
