@@ -228,6 +228,27 @@ def test_mult(training):
     assert_follows(net.train(training), batch, literal)
 
 
+def of_lengths(lengths):
+    present = torch.ones(sum(lengths), len(WIDTHS))
+    inputs = {name: torch.randn(sum(lengths), width) for name, width in WIDTHS.items()}
+    return Batch(Ragged(lengths), inputs, present.bool(), present)
+
+
+def test_mult_takes_a_batch_apart_around_a_long_clip(monkeypatch):
+    (net, _), batch = build("mult"), of_lengths([3, 5, 200, 4, 2, 6])
+    assert len(batch.steps.parts()) > 2
+    apart = net(batch).values
+    monkeypatch.setattr(Ragged, "parts", lambda steps: [steps])
+    torch.testing.assert_close(apart, net(batch).values)
+
+
+@pytest.mark.parametrize(("dropout", "most"), [(0, 10_000), (0.1, 1000)])
+def test_mult_refuses_a_clip_that_is_too_long(dropout, most):
+    net, _ = build("mult", attention_dropout=dropout)
+    with pytest.raises(mien.MienError, match=f"at most {most:,}"):
+        net.train()(of_lengths([most + 1]))
+
+
 def two_levels(net, xs):
     def contextual(level, x):
         h = np.c_[lstm(level.lstm, x), lstm(level.lstm, x[::-1], direction=1)[::-1]]
@@ -335,6 +356,12 @@ def test_sal_cnn_asks_for_speakers():
     corpus = mien.Corpus.from_arrays(**toy_arrays() | {"speaker": None})
     with pytest.raises(mien.MienError, match="add a `speaker` column"):
         mien.train(corpus, "sal-cnn")
+
+
+def test_sal_cnn_refuses_to_train_on_too_many_speakers():
+    problem = Problem(task=TASKS["regression"], widths=WIDTHS, speakers=30_001)
+    with pytest.raises(mien.MienError, match="at most 30,000"):
+        MODELS["sal-cnn"](problem, settings_for("sal-cnn", changes={"hidden_size": 1})).phases()
 
 
 def many(count):

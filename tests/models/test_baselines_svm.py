@@ -10,7 +10,9 @@ from sklearn.svm import SVC, SVR
 from toy import toy_arrays, toy_corpus
 
 import mien
-from mien.models.svm import COSTS, calibrate
+from mien.models.batch import Batch
+from mien.models.svm import COSTS, _sample, calibrate
+from mien.nn import Ragged
 
 
 def means_and_labels(model, corpus):
@@ -75,3 +77,17 @@ def test_a_large_corpus_is_sampled(caplog):
     model = mien.train(toy_corpus(), "svm", settings={"max_clips": 10})
     assert len(model.pipeline.predictor.support) <= 10
     assert "10 of the 24 training clips" in caplog.text
+
+
+def test_the_sample_is_drawn_from_every_batch_and_scaled_by_them_all():
+    def batch(values):
+        present = torch.ones(len(values), 1)
+        return Batch(Ragged([1] * len(values)), {"x": values}, present.bool(), present), values
+
+    torch.manual_seed(0)
+    values = torch.arange(2000.0)[:, None]
+    x, y, centre, spread = _sample(map(batch, values.split(50)), most=200)
+    assert torch.equal(x, y)
+    assert len(x.unique()) == 200
+    assert x.histc(4, 0, 2000).tolist() == pytest.approx([50] * 4, abs=20)
+    assert (centre.item(), spread.item()) == pytest.approx((999.5, np.arange(2000).std()))

@@ -13,6 +13,7 @@ from toy import quick, toy_corpus
 
 import mien
 from mien.inference.robustness import faults
+from mien.models import finetuning
 from mien.models.ensemble import Ensemble
 from mien.models.network import Phase
 from mien.training import checkpoints
@@ -194,6 +195,13 @@ def test_batches_by_length_hold_each_clip_once(model, corpus):
     batches = examples.shuffled_by_length(8, np.random.default_rng(0))
     assert sorted(np.concatenate(batches)) == list(range(CLIPS))
     assert max(np.ptp(examples.lengths[clips]) for clips in batches) <= 2
+
+
+def test_recomputing_the_activations_changes_no_weight(corpus, monkeypatch):
+    kept = finetune(corpus)
+    monkeypatch.setattr(finetuning, "_MOST_WORDS_KEPT", 0)
+    weights = (model.pipeline.predictor.state_dict() for model in (kept, finetune(corpus)))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def test_the_rate_rises_and_then_falls():

@@ -100,7 +100,7 @@ class ClipMember(Member):
         inputs, summaries = [], []
         for x, mask, count in zip(batch.inputs.values(), masks, counts, strict=True):
             mean = steps.sum(x) / count
-            spread = (steps.sum(x * x) / count - mean * mean + 0.01).sqrt()
+            spread = (steps.sum(x * x) / count - mean * mean + 0.01).clamp(min=1e-6).sqrt()
             summaries.append(torch.cat([mean, spread, (count / 10).log()], dim=-1))
             inputs.append((x - steps.repeat(mean)) * mask if self.centred else x)
 

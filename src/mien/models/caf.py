@@ -76,7 +76,8 @@ class ConditionalAttention(FusedExperts[CAFSettings]):
 def _by_target(setting: PerTarget, targets: Sequence[str]) -> list[float]:
     if not isinstance(setting, dict):
         return [setting] * len(targets)
-    if "*" not in setting and (odd := set(setting) - set(targets)):
-        raise unknown("target", min(odd), targets)
+    folded = [name.casefold() for name in targets]
+    if "*" not in setting and (odd := [name for name in setting if name.casefold() not in folded]):
+        raise unknown("target", odd[0], targets)
     by_name = {name.casefold(): value for name, value in setting.items()}
-    return [by_name.get(name.casefold(), setting.get("*", 0.0)) for name in targets]
+    return [by_name.get(name, setting.get("*", 0.0)) for name in folded]

@@ -1,6 +1,5 @@
 """The early-fusion LSTM."""
 
-import torch
 from pydantic import Field
 from torch import nn
 
@@ -9,6 +8,7 @@ from mien.models.network import Network, Problem
 from mien.models.parts import mlp_head
 from mien.models.settings import NeuralSettings
 from mien.nn import LSTM
+from mien.nn.recurrent import side_by_side
 
 
 class EFLSTMSettings(NeuralSettings):
@@ -28,6 +28,6 @@ class EFLSTM(Network[EFLSTMSettings]):
         self.head = mlp_head(problem, [d, d], dropout)
 
     def forward(self, batch: Batch) -> Output:
-        x = torch.cat(list(batch.inputs.values()), -1)  # (N, all widths)
+        x = side_by_side(list(batch.inputs.values()))  # (N, all widths)
         h = batch.steps.last(self.lstm.run(x, batch.steps).output)  # (B, d)
         return Output(self.head(self.dropout(h)))

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
-import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from mien.models.batch import Batch, Memory, Output
+from mien.models.batch import Batch, Output
 from mien.models.network import Network, Phase, Problem, listed
 from mien.models.settings import UNREGULARISED, NeuralSettings, Share, Size
 from mien.nn import PeepholeLSTM, run_together
+from mien.nn.recurrent import side_by_side
 
 
 class ExpertSettings(NeuralSettings):
@@ -48,11 +48,7 @@ PAPER: Mapping[str, Any] = {
     "epochs": 100,
     "patience": 100,
 }
-PAPER_FUSION: Mapping[str, Any] = {
-    **PAPER,
-    "fusion_epochs": 10,
-    "fusion_learning_rate": 0.001,
-}
+PAPER_FUSION: Mapping[str, Any] = {**PAPER, "fusion_epochs": 10, "fusion_learning_rate": 0.001}
 
 
 def is_voice(modality: str) -> bool:
@@ -76,12 +72,11 @@ class Expert(nn.Module):
         size = (
             all(map(is_voice, modalities)) and settings.voice_hidden_size
         ) or settings.hidden_size
-        between_layers = settings.dropout if settings.layers > 1 else 0.0
-        self.lstm = PeepholeLSTM(width, size, settings.layers, dropout=between_layers)
+        self.lstm = PeepholeLSTM(width, size, settings.layers, dropout=settings.dropout)
         self.head = nn.Sequential(nn.Dropout(settings.dropout), problem.head(size))
 
     def forward(self, batch: Batch) -> Output:
-        x = torch.cat([batch.inputs[name] for name in self.modalities], dim=-1)
+        x = side_by_side([batch.inputs[name] for name in self.modalities])
         run = self.lstm.run(x, batch.steps, batch.memory.get("lstm"))
         values = per_label(self.problem, batch, self.head(run.output))
         return Output(values, memory={"lstm": run.state})
@@ -111,15 +106,10 @@ class FusedExperts(Network[F]):
         states = [batch.memory.get(name) for name in batch.inputs]
         runs = run_together(layers, list(batch.inputs.values()), batch.steps, states)
         fused = self.fuse([run.output for run in runs], batch)
-        memory: Memory = {name: run.state for name, run in zip(batch.inputs, runs, strict=True)}
-        return replace(
-            fused,
-            values=per_label(self.problem, batch, fused.values),
-            weights=None
-            if fused.weights is None
-            else per_label(self.problem, batch, fused.weights),
-            memory=memory,
-        )
+        values = per_label(self.problem, batch, fused.values)
+        weights = None if fused.weights is None else per_label(self.problem, batch, fused.weights)
+        memory = {name: run.state for name, run in zip(batch.inputs, runs, strict=True)}
+        return replace(fused, values=values, weights=weights, memory=memory)
 
     def predictions(self, h: Sequence[Tensor]) -> list[Tensor]:
         """Each expert's own prediction for each step."""

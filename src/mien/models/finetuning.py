@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -10,6 +11,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from pydantic_core import PydanticCustomError
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from mien.corpus import Corpus
 from mien.errors import MienError
@@ -26,6 +28,8 @@ _WARM_UP = 0.1
 _MOST_KNOWN = 20_000
 _MOST_PADDING = 128
 """Words of padding that cost about as much as one more pass through the encoder's weights."""
+_MOST_WORDS_KEPT = 2000
+"""Of a batch with more words, training keeps no activations, and works them out again."""
 
 
 class FinetuneSettings(EnsembleSettings):
@@ -122,10 +126,23 @@ class TunedText(Network[FinetuneSettings]):
     def _encode(self, transcripts: Sequence[Sequence[str]]) -> Tensor:
         """(B, width), and zero for a clip without words."""
         vectors = self.head.weight.new_zeros(len(transcripts), self.head.in_features)
+        large = torch.is_grad_enabled() and sum(map(len, transcripts)) > _MOST_WORDS_KEPT
+        encoder = _Recomputed(self.encoder) if large else self.encoder
         for clips in _alike_in_length(transcripts):
-            words = pool_words(self.tokenizer, self.encoder, [transcripts[clip] for clip in clips])
+            words = pool_words(self.tokenizer, encoder, [transcripts[clip] for clip in clips])
             vectors[clips] = torch.stack([rows.mean(0) for rows in words])
         return vectors
+
+
+class _Recomputed:
+    """An encoder whose backward pass holds the activations of one call at a time."""
+
+    def __init__(self, encoder: Any) -> None:
+        self._encoder, self.config, self.device = encoder, encoder.config, encoder.device
+
+    def __call__(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
+        encode = partial(self._encoder, input_ids=input_ids, attention_mask=attention_mask)
+        return checkpoint(encode, use_reentrant=False)
 
 
 class TunableEnsemble(Ensemble[F]):
@@ -178,12 +195,13 @@ class TunableEnsemble(Ensemble[F]):
 def _alike_in_length(transcripts: Sequence[Sequence[str]]) -> Iterator[list[int]]:
     """The positions of those that have words, in sets that take little padding."""
     lengths = {clip: len(words) for clip, words in enumerate(transcripts) if words}
-    clips: list[int] = []
+    clips, words = list[int](), 0
     for clip in sorted(lengths, key=lengths.__getitem__):
-        if sum(lengths[clip] - lengths[other] for other in clips) > _MOST_PADDING:
+        if len(clips) * lengths[clip] - words > _MOST_PADDING:
             yield clips
-            clips = []
+            clips, words = [], 0
         clips.append(clip)
+        words += lengths[clip]
     if clips:
         yield clips
 

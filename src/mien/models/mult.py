@@ -4,6 +4,7 @@ Its S transformers of one kind run as one, on tensors (S, N, d) without padding.
 pads, and it masks what it adds.
 """
 
+from collections.abc import Sequence
 from itertools import permutations
 
 import torch
@@ -11,11 +12,18 @@ from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, scaled_dot_product_attention
 
+from mien.errors import MienError
 from mien.models.batch import Batch, Output
 from mien.models.network import Network, Problem
 from mien.models.parts import StackedLinear, TemporalConvolution, is_text, mlp
 from mien.models.settings import NeuralSettings, Share, Size
 from mien.nn import Dropout, Ragged
+from mien.nn.recorded import Recorded
+
+MOST_STEPS = 10_000
+"""Of a clip. Attention's time grows with their square."""
+MOST_STEPS_WITH_DROPOUT = 1000
+"""Under `attention_dropout`, so does the memory of training."""
 
 
 class MulTSettings(NeuralSettings):
@@ -132,14 +140,30 @@ class MulT(Network[MulTSettings]):
         self.head = problem.head(width)
 
     def forward(self, batch: Batch) -> Output:
-        steps, inputs = batch.steps, batch.inputs.values()
-        x = [
-            conv(x_m, steps) for conv, x_m in zip(self.convolutions, inputs, strict=True)
-        ]  # (N, d)
+        steps, pairs = batch.steps, zip(self.convolutions, batch.inputs.values(), strict=True)
+        x = [convolution(x_m, steps) for convolution, x_m in pairs]  # M of (N, d)
+        if isinstance(steps, Recorded):
+            last = self._last_states(x, steps)
+        else:
+            self._check_length(int(steps.lengths.max()))
+            parts = steps.parts()  # so that one long clip does not pad all the others
+            pieces = [x_m.split([int(part.offsets[-1]) for part in parts]) for x_m in x]
+            last = torch.cat(list(map(self._last_states, zip(*pieces, strict=True), parts)))
+        return Output(self.head(last + self.residual(last)))
+
+    def _last_states(self, x: Sequence[Tensor], steps: Ragged) -> Tensor:
         targets = torch.stack([x[target] for target, _ in self.pairs])  # (M(M − 1), N, d)
         sources = torch.stack([x[source] for _, source in self.pairs])
         z = self.crossmodal(targets, sources, steps)
         z = z.unflatten(0, (len(x), -1)).transpose(1, 2).flatten(2)  # (M, N, (M − 1)d)
         z = self.temporal(z, None, steps)
-        last = steps.last(z.transpose(0, 1)).flatten(1)  # (B, M(M − 1)d)
-        return Output(self.head(last + self.residual(last)))
+        return steps.last(z.transpose(0, 1)).flatten(1)  # (B, M(M − 1)d)
+
+    def _check_length(self, steps: int) -> None:
+        drops = self.training and self.settings.attention_dropout
+        if steps > (most := MOST_STEPS_WITH_DROPOUT if drops else MOST_STEPS):
+            raise MienError(
+                f"mult compares every pair of a clip's steps, so it takes at most {most:,}"
+                f"{' under attention_dropout' if drops else ''}, not {steps:,}; cut the clips"
+                " shorter, train with a larger `--set pool=N`, or choose another model."
+            )

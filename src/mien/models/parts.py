@@ -44,7 +44,7 @@ def relu_layers(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
 
 def mlp(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
     """ReLU layers, and then a linear one."""
-    return relu_layers(sizes[:-1], dropout).append(Linear(*sizes[-2:]))
+    return relu_layers(sizes[:-1], dropout).append(Linear(sizes[-2], sizes[-1]))
 
 
 def mlp_head(problem: Problem, sizes: Sequence[int], dropout: float) -> nn.Sequential:

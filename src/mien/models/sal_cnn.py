@@ -13,6 +13,9 @@ from mien.models.parts import TemporalConvolution, mlp_head
 from mien.models.settings import NeuralSettings, Size
 from mien.nn import Ragged
 
+MOST_SPEAKERS = 30_000
+"""Each update passes over every speaker's weights, so time grows with speakers × clips."""
+
 
 class SALCNNSettings(NeuralSettings):
     hidden_size: Size = 50
@@ -83,6 +86,11 @@ class SALCNN(Network[SALCNNSettings]):
         return Output(self.f(g))
 
     def phases(self) -> Sequence[Phase]:
+        if self.problem.speakers > MOST_SPEAKERS:
+            raise MienError(
+                f"sal-cnn has weights for each speaker, so it trains on at most {MOST_SPEAKERS:,},"
+                f" not {self.problem.speakers:,}; choose another model."
+            )
         settings, f = self.settings, list(self.f.parameters())
         schedule = settings.epochs, settings.learning_rate
         selection = settings.selection_epochs, settings.selection_learning_rate

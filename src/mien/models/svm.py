@@ -57,48 +57,50 @@ class SVM(DirectFit[SVMSettings]):
         return Output(gaussian_kernel(x, self.support) @ self.dual + self.intercept)
 
     def fit(self, training: Labelled, validation: Labelled) -> None:
-        (x, y), (held_x, held_y) = _gathered(training), _gathered(validation)
-        spread = x.std(0, correction=0)
-        self.centre.copy_(centre := x.mean(0))
-        self.gain.copy_(gain := torch.where(spread > 1e-6, 1 / spread, 0))
-        x, held_x = (x - centre) * gain, (held_x - centre) * gain
-        if len(x) > self.settings.max_clips:
-            logger.warning(
-                "svm learns from %d of the %d training clips; raise max_clips to use more.",
-                self.settings.max_clips,
-                len(x),
-            )
-            # Clips with more labels go first, so that a sparsely labelled target keeps its own.
-            sample = (torch.rand(len(x)) + y.isnan().sum(1)).argsort()[: self.settings.max_clips]
-            x, y = x[sample], y[sample]
-        gram, held_gram = gaussian_kernel(x, x), gaussian_kernel(held_x, x)
-        best = [
-            min(self._candidates(gram, labels, width, held_gram, held), key=lambda found: found[0])
-            for labels, width, held in zip(y.T, self.problem.task.widths, held_y.T, strict=True)
+        x, y, centre, spread = _sample(training, self.settings.max_clips)
+        gain = torch.where(spread > 1e-6, 1 / spread, 0)
+        x = (x - centre) * gain
+        candidates = self._candidates(gaussian_kernel(x, x), y)  # (costs, clips + 1, task width)
+        held = [
+            (gaussian_kernel((means - centre) * gain, x) @ candidates[:, :-1], labels)
+            for means, labels in _rows(validation)
         ]
-        weights = torch.cat([weights for _, weights in best], 1)  # (clips + 1, task width)
+        values = torch.cat([margins for margins, _ in held], 1) + candidates[:, -1:]
+        labels, widths = torch.cat([labels for _, labels in held]), self.problem.task.widths
+        by_target = candidates.split(widths, -1), values.split(widths, -1), labels.T
+        weights = torch.cat(list(map(self._best, *by_target)), 1)  # (clips + 1, task width)
+
         used = weights[:-1].any(1)
         used[0] = True  # no buffer may be empty
         self.support, self.dual = x[used].to(self.support), weights[:-1][used].to(self.dual)
         self.intercept.copy_(weights[-1])
+        self.centre.copy_(centre)
+        self.gain.copy_(gain)
 
-    def _candidates(
-        self, gram: Tensor, labels: Tensor, width: int, held_gram: Tensor, held_labels: Tensor
-    ) -> Iterator[tuple[float, Tensor]]:
-        """For each C, one target's validation error, and its dual weights above its intercepts."""
-        kind, known, held = self.problem.task.kind, ~labels.isnan(), ~held_labels.isnan()
-        gram, labels = gram if known.all() else gram[known][:, known], labels[known]
-        columns = one_hot(labels.long(), width).T if kind == "classes" else labels[None]
-        for cost in [self.settings.cost] if self.settings.cost else COSTS:
-            weights = gram.new_zeros(len(known) + 1, width)
-            machines = [_machine(kind, gram, column, cost) for column in columns]
-            weights[pad(known, (0, 1), value=True)] = torch.stack(machines, 1)
-            values = held_gram[held] @ weights[:-1] + weights[-1]
-            if kind == "regression":
-                yield float((values[:, 0] - held_labels[held]).abs().sum()), weights
-            else:
-                error, slope = calibrate(values, held_labels[held].long())
-                yield error, slope * weights
+    def _candidates(self, gram: Tensor, y: Tensor) -> Tensor:
+        """For each C, the machines' dual weights above their intercepts."""
+        task, costs = self.problem.task, [self.settings.cost] if self.settings.cost else COSTS
+        weights = gram.new_zeros(len(costs), len(y) + 1, task.width)
+        for own, labels, width in zip(
+            weights.split(task.widths, -1), y.T, task.widths, strict=True
+        ):
+            known = ~labels.isnan()
+            rows, labels = known.nonzero(), labels[known]
+            kernel = gram if known.all() else gram[rows, rows.T]
+            columns = one_hot(labels.long(), width).T if task.kind == "classes" else labels[None]
+            for candidate, cost in zip(own, costs, strict=True):
+                machines = [_machine(task.kind, kernel, column, cost) for column in columns]
+                candidate[pad(known, (0, 1), value=True)] = torch.stack(machines, 1)
+        return weights
+
+    def _best(self, candidates: Tensor, values: Tensor, labels: Tensor) -> Tensor:
+        """Of one target's candidates, the one whose `values` fit the validation labels best."""
+        values, labels = values[:, ~labels.isnan()], labels[~labels.isnan()]
+        if self.problem.task.kind == "regression":
+            return candidates[(values[..., 0] - labels).abs().sum(1).argmin()]
+        errors, slopes = zip(*(calibrate(v, labels.long()) for v in values), strict=True)
+        best = errors.index(min(errors))
+        return candidates[best].mul(slopes[best])
 
 
 def gaussian_kernel(a: Tensor, b: Tensor) -> Tensor:
@@ -139,9 +141,34 @@ def _means(batch: Batch) -> Tensor:
     return torch.cat([clip_mean(batch, name) for name in batch.inputs], -1)
 
 
-def _gathered(batches: Labelled) -> tuple[Tensor, Tensor]:
-    x, y = zip(*((_means(batch), labels) for batch, labels in batches), strict=True)
-    return torch.cat(x).cpu().double(), torch.cat(y).cpu().double()
+def _rows(batches: Labelled) -> Iterator[tuple[Tensor, Tensor]]:
+    return ((_means(batch).cpu().double(), labels.cpu().double()) for batch, labels in batches)
+
+
+def _sample(batches: Labelled, most: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The means and labels of at most `most` clips, and each feature's centre and spread in all."""
+    from sklearn.preprocessing import StandardScaler
+
+    scaler, kept = StandardScaler(), list[tuple[Tensor, ...]]()
+
+    def luckiest() -> tuple[Tensor, ...]:
+        x, y, rank = map(torch.cat, zip(*kept, strict=True))
+        order = rank.argsort()[:most] if len(x) > most else slice(None)
+        return x[order], y[order], rank[order]
+
+    for x, y in _rows(batches):
+        scaler.partial_fit(x.numpy())
+        # Clips with more labels go first, so that a sparsely labelled target keeps its own.
+        kept.append((x, y, torch.rand(len(x)) + y.isnan().sum(1)))
+        if sum(len(x) for x, *_ in kept) > 2 * most:
+            kept = [luckiest()]
+    (x, y, _), count = luckiest(), int(scaler.n_samples_seen_)
+    if count <= most:
+        return x, y, x.mean(0), x.std(0, correction=0)
+    logger.warning(
+        "svm learns from %d of the %d training clips; raise max_clips to use more.", most, count
+    )
+    return x, y, torch.from_numpy(scaler.mean_), torch.from_numpy(scaler.var_).sqrt()
 
 
 def _make_room(svm: SVM, weights: Mapping[str, Tensor], prefix: str, *_: Any) -> None:
