@@ -5,7 +5,7 @@ import pytest
 from toy import quick, toy_arrays, toy_corpus
 
 import mien
-from mien.inference.explanation import shapley_values
+from mien.inference.explanation import _Probe, explain_each, shapley_values
 from mien.models.registry import MODELS
 
 KINDS = {"clip": "classes", "frame": "frame"}
@@ -37,6 +37,27 @@ def test_contributions_add_up_to_the_prediction(name, kind):
         np.testing.assert_allclose(explanation.contributions[:, output], parts[own], atol=1e-5)
     assert explanation.importance.shape == (corpus.lengths[4], len(explanation.outputs))
     assert explanation.importance.any() == (name != "constant")
+
+
+def test_clips_are_explained_with_their_group_and_their_speakers_scaling():
+    corpus = mien.Corpus.from_arrays(
+        **toy_arrays() | {"group": np.arange(36) // 2 % 3 + 3 * (np.arange(36) // 12)}
+    )
+    model = mien.train(corpus, "bc-lstm", settings=quick("bc-lstm", scaling="speaker"))
+    chosen = np.isin(np.arange(36), [0, 1, 9, 20])
+    found = [part.prediction[0] for part in explain_each(model.pipeline, corpus, chosen)]
+    np.testing.assert_allclose(found, model.predict(corpus)[["a", "b"]][chosen], atol=1e-5)
+
+
+def test_importance_costs_nothing_until_it_is_read(monkeypatch):
+    corpus, passes, run = toy_corpus(), [], _Probe.run
+    model = mien.train(corpus, "hgmn", settings=quick("hgmn"))
+    monkeypatch.setattr(_Probe, "run", lambda *given: passes.append(1) or run(*given))
+    explanation, steps = model.explain(corpus), corpus.lengths[0]
+    assert explanation.word_importance.shape == (0, 2)
+    assert len(passes) == 1 + 4
+    assert explanation.importance_by_modality.shape == (steps, 2, 2)
+    assert len(passes) == 1 + 4 + 2 * (1 + steps)
 
 
 def test_leaving_a_modality_out_is_the_same_as_a_corpus_without_it():

@@ -7,7 +7,6 @@ from toy import quick, toy_arrays
 import mien
 from mien import Corpus, MienError
 from mien.inference.compatibility import as_in_training
-from mien.inference.explanation import _Probe
 
 
 def on(side, arrays, values, change):
@@ -163,12 +162,3 @@ def test_three_folds_are_enough_and_two_are_not():
     two = Corpus.from_arrays(**arrays | {"fold": arrays["speaker"] // 3})
     with pytest.raises(MienError, match="needs 3 folds, and the corpus has 2"):
         mien.compare(two, folds=True)
-
-
-def test_importance_by_modality_costs_nothing_until_it_is_read(monkeypatch):
-    corpus, passes, run = Corpus.from_arrays(**toy_arrays()), [], _Probe._run
-    model = mien.train(corpus, "hgmn", settings=quick("hgmn"))
-    monkeypatch.setattr(_Probe, "_run", lambda *given: passes.append(1) or run(*given))
-    explanation, steps = model.explain(corpus), corpus.lengths[0]
-    assert len(passes) == 1 + 4 + steps
-    assert explanation.importance_by_modality.shape == (steps, 2, 2)

@@ -94,6 +94,20 @@ def test_a_large_recording_plays_from_beside_the_page(model, film, tmp_path, vis
     assert played(page) == pytest.approx(4, abs=0.01)
 
 
+def test_only_an_earlier_pages_recording_is_replaced(model, film, tmp_path, monkeypatch):
+    page, beside = tmp_path / "page.html", tmp_path / "page.html.mp4"
+    monkeypatch.setattr("mien.report.explanation.MAX_EMBEDDED", 0)
+    mien.explain(model, spoken_corpus(film, start=2.0, seconds=1.0), page)
+    greys = [piece.rgb().mean() for piece in decode_file(beside, audio=False)]
+    assert greys == pytest.approx(range(50, 75), abs=7)  # That second alone.
+    mien.explain(model, spoken_corpus(), page)
+    assert list(tmp_path.iterdir()) == [page]
+    beside.write_text("mine")
+    with pytest.raises(mien.MienError, match="is in the way"):
+        mien.explain(model, spoken_corpus(film), page)
+    assert beside.read_text() == "mine"
+
+
 def test_a_recording_that_has_gone_leaves_a_page_without_it(tmp_path, visit, caplog):
     corpus = spoken_corpus(tmp_path / "gone.mp4", framed=False)
     model = mien.train(corpus, "hgmn", settings=quick("hgmn"))

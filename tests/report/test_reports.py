@@ -1,4 +1,6 @@
+import base64
 import dataclasses
+import re
 from functools import partial
 from xml.etree import ElementTree
 
@@ -26,7 +28,7 @@ def kinds(report):
     return {figure.kind for figure in report.figures.values()}
 
 
-def test_train_reports_on_validation_clips_and_users_text_stays_text(tmp_path, command, visit):
+def test_a_report_has_the_scores_and_users_text_stays_text(tmp_path, command, visit):
     arrays = toy_arrays("classes")
     names = {"low": MARKUP, "mid": "$\\frac$ 喜\x01", "high": "_fill: #0072b2"}
     arrays["labels"] = {MARKUP: [names[mood] for mood in arrays["labels"]["mood"]]}
@@ -36,7 +38,8 @@ def test_train_reports_on_validation_clips_and_users_text_stays_text(tmp_path, c
     command(f"train {tmp_path}/corpus --model hgmn --set epochs=2 -o {tmp_path}/model")
     scores = mien.load(tmp_path / "model").evaluate(corpus.split("valid"))
 
-    page = visit(tmp_path / "model/report.html", width=360, scheme="dark")
+    command(f"evaluate {tmp_path}/model {tmp_path}/corpus --split valid --report {tmp_path}/r.html")
+    page = visit(tmp_path / "r.html", width=360, scheme="dark")
     summary = page.inner_text(".summary")
     assert f"is {scores.scores.mean['accuracy']:.3f}" in summary
     assert f"scores {scores.constant.mean['accuracy']:.3f}" in summary
@@ -53,6 +56,26 @@ def test_train_reports_on_validation_clips_and_users_text_stays_text(tmp_path, c
     saved = download.value.path().read_text("utf-8")
     assert ElementTree.fromstring(saved).tag.endswith("}svg")
     assert "var(--" not in saved
+
+
+@pytest.mark.parametrize("kind", ["regression", "frame"])
+def test_the_report_in_a_models_folder_names_nobody(tmp_path, command, kind):
+    arrays = toy_arrays(kind) | {"speaker": [f"secret{n // 2}" for n in range(36)]}
+    corpus = mien.Corpus.from_arrays(**arrays, ids=[f"secret-{n}" for n in range(36)])
+    corpus.save(tmp_path / "corpus")
+    command(f"train {tmp_path}/corpus --model constant -o {tmp_path}/model")
+    page = (tmp_path / "model/report.html").read_bytes()
+    saved = [base64.b64decode(svg) for svg in re.findall(rb'base64,([^"]+)"', page)]
+    assert any(b"speaker 3" in svg for svg in saved)
+    assert not any(b"secret" in text for text in [page, *saved])
+    assert b"6 valid clips" in page
+
+
+def test_a_report_on_all_clips_says_that_some_were_learnt():
+    corpus = toy_corpus()
+    (section,) = mien.report.of_model(trained(corpus, "constant"), corpus, "all").sections
+    assert "36 clips" in section.subject
+    assert "learnt from some of these" in section.notes[0]
 
 
 def test_test_labels_leave_no_trace_in_a_report():
@@ -120,7 +143,7 @@ def test_compare_reads_its_predictions_back_for_the_report(tmp_path, command, ki
     assert f'data-kind="{figure}"' in page
     assert "Worst errors" in page
     comparison = Comparison.read(tmp_path / "out")
-    best = _read_back(tmp_path / "out", comparison, corpus, "lstm:voice")
+    (best,) = _read_back(tmp_path / "out", comparison, corpus, ["lstm:voice"])
     assert len(best.corpus) == comparison.corpus.clips
     assert best.predictions["id"].tolist() == best.labels["id"].tolist()
     with pytest.raises(mien.MienError, match="another corpus"):
@@ -152,6 +175,21 @@ def test_speakers_scores_and_worst_errors_follow_the_labels():
     np.testing.assert_allclose(predicted.by_speaker()[expected.index], expected)
     (table,) = worst_errors(predicted)
     assert [row[0] for row in table.rows] == list(corpus.clips["id"][np.argsort(-abs(error))[:8]])
+    perfect = dataclasses.replace(predicted, predictions=predicted.labels)
+    assert not list(worst_errors(perfect))
+    corpus.clips["transcript"] = "很好" * 100
+    assert next(worst_errors(predicted)).rows[0][-1] == "很好" * 60 + "…"
+
+
+def test_a_lasting_error_is_worse_than_a_spike():
+    corpus = simulate_recordings(6, 120).select(targets=["arousal"])
+    values = corpus.labels[:, 0].reshape(6, 120).copy()
+    values[1, 10] += 5
+    values[4, 50:75] += 1
+    predicted = Predicted(corpus, pd.DataFrame({"arousal": values.ravel()}))
+    lasting, spike = next(worst_errors(predicted)).rows
+    assert (lasting[0], spike[0]) == (corpus.clips["id"][4], corpus.clips["id"][1])
+    assert f"{corpus.times[62, 0]:.1f} s" in lasting
     perfect = dataclasses.replace(predicted, predictions=predicted.labels)
     assert not list(worst_errors(perfect))
 

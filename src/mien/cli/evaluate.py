@@ -1,5 +1,6 @@
 """`mien evaluate`"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -17,12 +18,19 @@ def evaluate(
     robustness: Annotated[
         bool, Option("--robustness", help="Also without each modality, and with spoilt steps.")
     ] = False,
+    report: Annotated[
+        Path | None, Option(metavar="PAGE.html", help="Also write a report, with the worst errors.")
+    ] = None,
     device: options.Device = "cpu",
 ) -> None:
     """Score a model, beside the constant baseline."""
+    if report:
+        from mien.report.page import check_page_path
+
+        check_page_path(report)
     trained, clips = mien.load(model, device=device), mien.Corpus.open(corpus)
     evaluation = trained.evaluate(
-        clips if split == "all" else clips.split(split), robustness=robustness
+        clips if split.casefold() == "all" else clips.split(split), robustness=robustness
     )
     if as_json:
         card = trained.card
@@ -31,3 +39,5 @@ def evaluate(
         print_evaluation(evaluation, f"{trained.card.model} on {split}")
         if robustness:
             print_robustness(evaluation)
+    if report:
+        mien.report.of_model(trained, clips, split).save(report)

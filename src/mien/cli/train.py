@@ -38,4 +38,4 @@ def train(
         device=device,
     )
     print_evaluation(trained.evaluate(clips.split("valid")), f"{trained.card.model} on valid")
-    add_report(output, lambda: mien.report.of_model(trained, clips))
+    add_report(output, lambda: mien.report.of_model(trained, clips, anonymous=True))

@@ -1,11 +1,13 @@
 """What each modality and each step did for a prediction, found by marking them absent."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 
 from mien.corpus import Corpus
@@ -13,6 +15,7 @@ from mien.corpus.stream import Flags, Floats, Indices, Seconds, Word
 from mien.errors import MienError
 from mien.inference.tables import output_names
 from mien.models.batch import Batch
+from mien.training.batching import Examples
 from mien.training.pipeline import Pipeline
 
 MAX_MODALITIES = 12
@@ -20,6 +23,8 @@ MAX_MODALITIES = 12
 
 _MOST_PASSES = 64
 """For each modality. A longer clip has several steps hidden in one pass."""
+_NEIGHBOURS = 32
+"""The clips on either side, of a longer group, among which a step's importance is measured."""
 
 
 @dataclass(frozen=True)
@@ -42,30 +47,33 @@ class Explanation:
     """(S, 2): the start and end of each step."""
     present: Flags
     """(S, M)"""
-    importance: Floats
-    """(S, W): by how much each output falls when the step is absent in every modality."""
     words: list[Word]
     _importance_of: Callable[[Flags], Floats] = field(repr=False)
 
     @cached_property
+    def importance(self) -> Floats:
+        """(S, W): by how much each output falls when the step is absent in every modality.
+
+        It takes many predictions, which are made when it is first read.
+        """
+        return self._importance_of(np.ones(len(self.modalities), bool))
+
+    @cached_property
     def importance_by_modality(self) -> Floats:
-        """(S, W, M): `importance`, with the step absent in one. It is computed when first read."""
+        """(S, W, M): `importance`, with the step absent in one."""
         if len(self.modalities) == 1:
             return self.importance[..., None]
         alone = np.eye(len(self.modalities), dtype=bool)
         return np.stack([self._importance_of(own) for own in alone], axis=-1)
 
-    @property
+    @cached_property
     def word_importance(self) -> Floats:
         """(words, W): the mean importance of the steps in which each word is spoken."""
-        rows = np.zeros((len(self.words), len(self.outputs)), np.float32)
-        for row, word in enumerate(self.words):
-            first = min(
-                int(np.searchsorted(self.times[:, 1], word.start + 1e-4)), len(self.times) - 1
-            )
-            last = int(np.searchsorted(self.times[:, 0], word.end - 1e-4))
-            rows[row] = self.importance[first : max(last, first + 1)].mean(axis=0)
-        return rows
+        firsts = self.times[:-1, 1].searchsorted([word.start + 1e-4 for word in self.words])
+        lasts = self.times[:, 0].searchsorted([word.end - 1e-4 for word in self.words])
+        spoken = map(slice, firsts, np.maximum(lasts, firsts + 1))
+        rows = [self.importance[steps].mean(axis=0) for steps in spoken]
+        return np.array(rows, np.float32).reshape(-1, len(self.outputs))
 
 
 def shapley_values(predict: Callable[[Flags], Floats], players: int) -> Floats:
@@ -94,37 +102,70 @@ def contributions(pipeline: Pipeline, corpus: Corpus) -> Floats:
     return shapley_values(predict, len(corpus.modality_names))
 
 
+def with_context(pipeline: Pipeline, clips: pd.DataFrame, chosen: Flags) -> Flags:
+    """The `chosen` clips, and those that give them their group or their speaker's scaling."""
+    grouped, scaling = pipeline.predictor.context == "group", pipeline.preprocessing.scaling
+    for column, matters in (("group", grouped), ("speaker", scaling == "speaker")):
+        if matters:
+            chosen = chosen | clips[column].isin(clips[column][chosen].dropna()).to_numpy()
+    return chosen
+
+
 def explain(pipeline: Pipeline, corpus: Corpus, position: int) -> Explanation:
     """The rest of `corpus` gives the clip its speaker's scaling and its group."""
-    clip, modalities = corpus.subset([position]), len(corpus.modality_names)
-    probe = _Probe.of(pipeline, corpus, position)
-    prediction, words = probe.predict(np.False_), clip.words(0)
-    pool, on_frames = pipeline.preprocessing.timing.pool, pipeline.task.resolution == "frame"
-    spans = _spans(clip.times[::pool], [] if on_frames else words)
-    measure = probe.frame_importance if on_frames else partial(probe.span_importance, spans)
-    step_of_frame = np.arange(clip.lengths[0]) // pool
+    return next(explain_each(pipeline, corpus, np.arange(len(corpus)) == position))
 
-    def importance_of(hidden: Flags) -> Floats:
-        return np.take(measure(prediction, hidden), step_of_frame, axis=0)
 
-    return Explanation(
-        id=clip.clips["id"][0],
-        outputs=output_names(pipeline.task),
-        modalities=list(corpus.modality_names),
-        prediction=prediction,
-        base=pipeline.constant(clip).values[0],
-        contributions=shapley_values(probe.predict_from, modalities),
-        times=clip.times,
-        present=np.column_stack([m.present[clip.steps] for m in clip.modalities.values()]),
-        importance=importance_of(np.ones(modalities, bool)),
-        words=words,
-        _importance_of=importance_of,
+def explain_each(pipeline: Pipeline, corpus: Corpus, chosen: Flags) -> Iterator[Explanation]:
+    """The same for several clips, which share the work on their context."""
+    needed = with_context(pipeline, corpus.clips, chosen)
+    corpus = corpus.subset(needed)
+    examples, modalities = pipeline.examples(corpus), len(corpus.modality_names)
+
+    @lru_cache(maxsize=1)
+    def predict(*context: int) -> tuple[Floats, Floats]:
+        run = _Probe.of(pipeline, examples, np.array(context), context[0]).run
+        return run(np.False_), shapley_values(lambda kept: run(~kept), modalities)
+
+    for position in np.flatnonzero(chosen[needed]).tolist():
+        clip, context = corpus.subset([position]), examples.context_of(position)
+        place = int(context.searchsorted(position))
+        rows = slice(None) if pipeline.task.resolution == "frame" else [place]
+        prediction, shares = (array[rows] for array in predict(*context))
+        near = context[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]
+        yield Explanation(
+            id=corpus.clips["id"][position],
+            outputs=output_names(pipeline.task),
+            modalities=list(corpus.modality_names),
+            prediction=prediction,
+            base=pipeline.constant(clip).values[0],
+            contributions=shares,
+            times=clip.times,
+            present=np.column_stack([m.present[clip.steps] for m in clip.modalities.values()]),
+            words=clip.words(0),
+            _importance_of=partial(_importance, pipeline, examples, near, position),
+        )
+
+
+def _importance(
+    pipeline: Pipeline, examples: Examples, context: Indices, position: int, modalities: Flags
+) -> Floats:
+    """(frames, W): how far the outputs fall with these modalities hidden at each frame's step."""
+    probe, clip = (
+        _Probe.of(pipeline, examples, context, position),
+        examples.corpus.subset([position]),
     )
+    if pipeline.task.resolution == "frame":
+        by_step = probe.frame_importance(modalities)
+    else:
+        spans = _spans(clip.times[:: examples.pool], clip.words(0))
+        by_step = probe.span_importance(spans, modalities)
+    return by_step.repeat(examples.pool, axis=0)[: clip.lengths[0]]
 
 
 @dataclass(frozen=True)
 class _Probe:
-    """Predicts one clip again and again, in the smallest batch that holds its context."""
+    """Predicts one clip again and again, in a batch that holds its context."""
 
     pipeline: Pipeline
     batch: Batch
@@ -132,46 +173,37 @@ class _Probe:
     place: int
 
     @classmethod
-    def of(cls, pipeline: Pipeline, corpus: Corpus, position: int) -> "_Probe":
-        examples = pipeline.examples(corpus)
-        clips = examples.context_of(position)
-        return cls(
-            pipeline, examples.batch(clips), corpus.lengths[clips], list(clips).index(position)
-        )
+    def of(cls, pipeline: Pipeline, examples: Examples, clips: Indices, position: int) -> Self:
+        place = list(clips).index(position)
+        return cls(pipeline, examples.batch(clips), examples.corpus.lengths[clips], place)
 
-    def predict_from(self, kept: Flags) -> Floats:
-        """From these modalities alone, in the clip and in its context."""
-        return self._run(~kept)
-
-    def predict(self, hidden: Flags | np.bool_) -> Floats:
-        """With `hidden` (steps, M) of the clip's own absent."""
-        everywhere = np.zeros(self.batch.present.shape, bool)
-        everywhere[slice(*self.batch.steps.offsets[self.place : self.place + 2])] = hidden
-        return self._run(everywhere)
-
-    def span_importance(self, spans: Indices, prediction: Floats, modalities: Flags) -> Floats:
-        """Each step's is that of its span."""
-        hidden = (np.outer(spans == span, modalities) for span in range(spans[-1] + 1))
-        return np.concatenate([prediction - self.predict(steps) for steps in hidden])[spans]
-
-    def frame_importance(self, prediction: Floats, modalities: Flags) -> Floats:
-        """The fall in the curve, summed over the steps from this one to the next that is hidden."""
-        timing, steps = self.pipeline.preprocessing.timing, len(self.batch.present)
-        importance = np.zeros((steps, prediction.shape[1]), np.float32)
-        early = -(-timing.smoothing // timing.pool)  # Smoothing carries an effect backwards too.
-        for first in range(min(steps, _MOST_PASSES)):
-            hidden = np.arange(first, steps, _MOST_PASSES)
-            fall = prediction - self.predict(
-                np.outer(np.isin(np.arange(steps), hidden), modalities)
-            )
-            by_step = np.nan_to_num(timing.to_steps(fall, self.lengths))
-            importance[hidden] = np.add.reduceat(by_step, (hidden - early).clip(0))
-        return importance
-
-    def _run(self, hidden: Flags) -> Floats:
+    def run(self, hidden: Flags | np.bool_) -> Floats:
+        """Every row of the batch, with `hidden` (M,) or (steps, M) absent."""
         values = self.pipeline.run(self.batch.hiding(torch.tensor(hidden)), self.lengths).values
-        own = values if self.pipeline.task.resolution == "frame" else values[[self.place]]
-        return self.pipeline.on_label_scale(own)
+        return self.pipeline.on_label_scale(values)
+
+    def span_importance(self, spans: Indices, modalities: Flags) -> Floats:
+        """Each step's is that of its span."""
+        hidden = np.zeros(self.batch.present.shape, bool)
+        own = hidden[slice(*self.batch.steps.offsets[self.place : self.place + 2])]
+        prediction, falls = self.run(hidden), []
+        for span in range(spans[-1] + 1):
+            own[:] = np.outer(spans == span, modalities)
+            falls.append((prediction - self.run(hidden))[self.place])
+        return np.array(falls)[spans]
+
+    def frame_importance(self, modalities: Flags) -> Floats:
+        """The fall in the curve, summed over the steps from this one to the next that is hidden."""
+        timing, steps = self.pipeline.preprocessing.timing, np.arange(len(self.batch.present))
+        prediction = self.run(np.False_)
+        importance = np.zeros((len(steps), prediction.shape[1]), np.float32)
+        early = -(-timing.smoothing // timing.pool)  # Smoothing carries an effect backwards too.
+        for first in steps[:_MOST_PASSES]:
+            hidden = steps % _MOST_PASSES == first
+            fall = prediction - self.run(np.outer(hidden, modalities))
+            by_step = np.nan_to_num(timing.to_steps(fall, self.lengths))
+            importance[hidden] = np.add.reduceat(by_step, (steps[hidden] - early).clip(0))
+        return importance
 
 
 def _spans(times: Seconds, words: Sequence[Word]) -> Indices:

@@ -1,7 +1,7 @@
 """The report on a comparison."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,7 +43,7 @@ def of_comparison(folder: PathLike, corpus: Corpus | PathLike) -> Report:
     best = next((name for name in models if name != BASELINE), BASELINE)
     score, floor = (models[name].mean.scores[metric].mean for name in (best, BASELINE))
     verdict, summary = against_constant(best, metric, score, floor, len(names))
-    ours, constant = (_read_back(Path(folder), comparison, corpus, n) for n in (best, BASELINE))
+    ours, constant = _read_back(Path(folder), comparison, corpus, [best, BASELINE])
     details = [
         *curves.over_time(ours),
         *errors.against_truth(ours),
@@ -112,24 +112,30 @@ def _chances(comparison: Comparison, best: str) -> Iterator[str]:
             yield f"{lead} {'is unlikely to' if gap.p_holm < 0.05 else 'could'} be chance ({p})."
 
 
-def _read_back(folder: Path, comparison: Comparison, corpus: Corpus, name: str) -> Predicted:
-    """The first seed's predictions. A clip that several splits score is taken from the first."""
-    task, model = comparison.corpus.task, comparison.models[name]
+def _read_back(
+    folder: Path, comparison: Comparison, corpus: Corpus, names: Sequence[str]
+) -> Iterator[Predicted]:
+    """Each model's first seed. A clip that several splits score is taken from the first."""
+    task, seeds = comparison.corpus.task, {escape(n): comparison.models[n].seeds[0] for n in names}
     text = ["model", "id", *(task.names if task.kind == "classes" else ())]
     with pd.read_csv(
         folder / "predictions.csv",
-        converters={str(escape(column)): unescape for column in text},
+        dtype={escape(column): str for column in text},
         keep_default_na=False,
         na_values=[""],
         chunksize=_ROWS_AT_ONCE,
     ) as chunks:
-        rows = pd.concat(c[(c["model"] == name) & (c["seed"] == model.seeds[0])] for c in chunks)
-    rows = rows.rename(columns=unescape)
-    folds = rows["fold"].fillna(0)
-    rows = rows[folds == folds.groupby(rows["id"]).transform("first")]
-    positions = pd.Index(corpus.clips["id"]).get_indexer(pd.Index(rows["id"].unique()))
-    clips = corpus.subset(positions)
-    return Predicted(
-        clips.select(targets=task.names, modalities=model.modalities),
-        rows.dropna(axis=1, how="all").reset_index(drop=True),
-    )
+        table = pd.concat(chunk[chunk["seed"] == chunk["model"].map(seeds)] for chunk in chunks)
+    table = table.rename(columns=unescape)
+    for column in text:
+        table[column] = table[column].map({cell: unescape(cell) for cell in table[column].unique()})
+    for name in names:
+        rows = table[table["model"] == name]
+        folds = rows["fold"].fillna(0)
+        rows = rows[folds == folds.groupby(rows["id"]).transform("first")]
+        positions = pd.Index(corpus.clips["id"]).get_indexer(pd.Index(rows["id"].unique()))
+        modalities = comparison.models[name].modalities
+        yield Predicted(
+            corpus.subset(positions).select(targets=task.names, modalities=modalities),
+            rows.dropna(axis=1, how="all").reset_index(drop=True),
+        )

@@ -108,8 +108,11 @@ def _rated_clips(predicted: Predicted, target: str) -> Indices:
 def _excerpt(predicted: Predicted, clip: int, target: str) -> tuple[Indices, str]:
     """As many of a clip's rows as a figure can show, from its first rating on, and their name."""
     rows = np.flatnonzero(predicted.clip_of_row == clip)
-    where = f"Recording {predicted.corpus.clips['id'].iloc[clip]}"
+    name = "one recording"
+    if not predicted.anonymous:
+        name = f"the recording {predicted.corpus.clips['id'].iloc[clip]}"
+    where = f"All of {name}"
     if len(rows) > _MOST_FRAMES:
         first = predicted.labels[target].iloc[rows].notna().to_numpy().argmax()
-        rows, where = rows[first:][:_MOST_FRAMES], f"Part of r{where[1:]}"
+        rows, where = rows[first:][:_MOST_FRAMES], f"Part of {name}"
     return rows[:: -(-len(rows) // _MOST_POINTS)], where

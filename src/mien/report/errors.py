@@ -1,6 +1,5 @@
 """Where predictions and labels part: confusions, scatter, and the worst cases."""
 
-import textwrap
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +18,7 @@ MOST_TARGETS = 2
 _MOST_CLASSES = 12
 _MOST_POINTS = 600
 _WORST = 8
+_MOST_LETTERS = 120
 _STRETCH = 25
 """Frames."""
 
@@ -84,6 +84,8 @@ def _scatter(pairs: pd.DataFrame, target: str) -> Figure:
 
 def worst_errors(predicted: Predicted) -> Iterator[Table]:
     """Each clip's worst, over its targets and frames."""
+    if predicted.anonymous:
+        return
     found = pd.concat(_errors(predicted, target) for target in predicted.task.names)
     worst = found.sort_values("size", ascending=False).drop_duplicates("clip").head(_WORST)
     if worst.empty:
@@ -98,7 +100,7 @@ def worst_errors(predicted: Predicted) -> Iterator[Table]:
         "target": list(worst["target"]) if len(task.names) > 1 else [],
         "labelled": list(map(show, worst["truth"])),
         "predicted": list(map(show, worst["prediction"])),
-        "words": [textwrap.shorten(t or "", 120, placeholder="…") for t in clips["transcript"]],
+        "words": list(map(_shortened, clips["transcript"].fillna(""))),
     }
     filled = {header: cells for header, cells in columns.items() if any(cells)}
     order = "The largest" if task.kind == "regression" else "The most confident"
@@ -109,7 +111,7 @@ def worst_errors(predicted: Predicted) -> Iterator[Table]:
 
 
 def _errors(predicted: Predicted, target: str) -> pd.DataFrame:
-    """A value's size is in standard deviations of the labels, and a class's is its probability."""
+    """Each clip's worst. A value's size is in the labels' spreads, a class's its probability."""
     pairs = predicted.pairs(target)
     wrong = pairs[pairs["truth"] != pairs["prediction"]]
     if predicted.task.kind == "regression":
@@ -121,13 +123,18 @@ def _errors(predicted: Predicted, target: str) -> pd.DataFrame:
     clips = predicted.clip_of_row[wrong.index]
     if predicted.task.resolution == "frame":
         # A lasting error matters more than a spike, or the frames that the raters' delay skips.
-        size = size.groupby(clips).transform(
-            lambda own: own.rolling(_STRETCH, min_periods=1, center=True).sum()
-        )
-    return _named(predicted, wrong).assign(size=size, target=target, clip=clips)
+        size = size.groupby(clips).rolling(_STRETCH, min_periods=1, center=True).sum().droplevel(0)
+    worst = size.groupby(clips).idxmax()
+    found = _named(predicted, wrong.loc[worst])
+    return found.assign(size=size.loc[worst], target=target, clip=worst.index)
+
+
+def _shortened(text: str) -> str:
+    """By letters, since not every script has spaces between its words."""
+    return text if len(text) <= _MOST_LETTERS else f"{text[:_MOST_LETTERS]}…"
 
 
 def _named(predicted: Predicted, pairs: pd.DataFrame) -> pd.DataFrame:
     if predicted.task.kind == "multilabel":
-        return pairs.map(lambda holds: "yes" if holds else "no")
+        return pd.DataFrame(np.where(pairs, "yes", "no"), pairs.index, pairs.columns)
     return pairs

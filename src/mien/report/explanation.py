@@ -1,21 +1,23 @@
 """`explain`: a page on which a recording plays beside what a model made of it."""
 
 import logging
-import shutil
-import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 
 from mien.corpus import Corpus
-from mien.corpus.stream import Word
+from mien.corpus.stream import Flags, Word
 from mien.errors import MienError, unknown
 from mien.features.broken import report
 from mien.files import PathLike, replacing_file
-from mien.inference.explanation import Explanation
+from mien.inference.assessment import held_out_from
+from mien.inference.compatibility import as_in_training
+from mien.inference.explanation import Explanation, explain_each
 from mien.inference.model import Model
 from mien.inference.recordings import Material, Options, read_material
 from mien.progress import track
@@ -51,22 +53,32 @@ def explain(
     """
     path = Path(output)
     check_page_path(path)
+    beside = _recording_beside(path)
     if isinstance(material, Corpus):
         found = Material(material)
     else:
         found = read_material(model.card, material, **options)
     report(found.faults, skip=True)
-    title, clips = _choose(found, id)
-    parts = [
-        model.explain(found.corpus, own) for own in track(clips.clips["id"].tolist(), "Explaining")
-    ]
+    corpus = as_in_training(found.corpus, model.card)
+    title, chosen = _choose(corpus.clips, found.cut, id)
+    parts = list(track(explain_each(model.pipeline, corpus, chosen), "Explaining", chosen.sum()))
+    with replacing_file(beside) as copy:
+        copy.touch()
+        kept_beside = _write(model, corpus.subset(chosen), parts, title, path, copy)
+    if not kept_beside:  # With it has gone the recording of an earlier page.
+        beside.unlink()
 
+
+def _write(
+    model: Model, clips: Corpus, parts: Sequence[Explanation], title: str, path: Path, copy: Path
+) -> bool:
+    """Write the page, and its recording to `copy`. Say whether the page needs that file."""
     clip, counted, player = clips.clips.iloc[0], _counts_steps(clips), None
     start, end = float(parts[0].times[0, 0]), float(parts[-1].times[-1, 1])
     if clip["media"]:
         start = 0.0 if len(parts) > 1 else start
         until = None if counted or len(parts) > 1 else end
-        player = _player(Path(clip["media"]), start, until, path)
+        player = _player(Path(clip["media"]), start, until, copy)
     if player:
         end = player.end
         parts, counted = [_spread(parts[0], end)] if counted else parts, False
@@ -75,7 +87,7 @@ def explain(
         "title": title,
         "model": model.card.model,
         "clip": clip,
-        "learnt": clip["split"] == "train" and clips.fingerprint == model.card.fingerprint,
+        "learnt": _learnt_from(model, clips),
         "simulated": is_simulated(clips),
         "modalities": parts[0].modalities,
         "passages": [part.words for part in parts if part.words],
@@ -83,18 +95,35 @@ def explain(
         "data": timeline(model, clips, parts) | {"start": start, "end": end, "counted": counted},
     }
     write_page(path, "explanation", content, scripts=["timeline.js", "explanation.js"])
+    return bool(player and player.beside)
 
 
-def _choose(material: Material, id: str | None) -> tuple[str, Corpus]:
+def _recording_beside(page: Path) -> Path:
+    """Where a large recording goes. A file that is there must be an earlier page's."""
+    path = page.with_name(f"{page.name}.mp4")
+    source = f'src="{quote(path.name)}"'.encode()
+    if path.exists() and not (page.exists() and source in page.read_bytes()):
+        raise MienError(
+            f"{path} is in the way of the page's recording; choose another output path."
+        )
+    return path
+
+
+def _choose(clips: pd.DataFrame, cut: bool, id: str | None) -> tuple[str, Flags]:
     """The clip of that id, or all the utterances of the recording of that name."""
-    corpus = material.corpus
-    ids = corpus.clips["id"]
-    names = corpus.clips["group"].fillna(ids) if material.cut else ids
+    ids = clips["id"]
+    names = clips["group"].fillna(ids) if cut else ids
     name = names.iloc[0] if id is None else id
     for column in (names, ids):
         if (chosen := (column == name).to_numpy()).any():
-            return name, corpus.subset(chosen)
+            return name, chosen
     raise unknown("clip", name, names.unique())
+
+
+def _learnt_from(model: Model, clips: Corpus) -> bool:
+    """An ensemble's later members learn from validation clips too."""
+    trained = clips.fingerprint == model.card.fingerprint and clips.clips["split"][0] == "train"
+    return trained or held_out_from(model.card, model.pipeline, clips) is not model.pipeline
 
 
 def _counts_steps(clips: Corpus) -> bool:
@@ -117,22 +146,17 @@ def _spread(part: Explanation, end: float) -> Explanation:
     )
 
 
-def _player(media: Path, start: float, end: float | None, page: Path) -> _Player | None:
+def _player(media: Path, start: float, end: float | None, copy: Path) -> _Player | None:
     """None where the recording has gone since its features were made, or cannot be read here."""
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch) / "copy.mp4"
-        try:
-            from mien.features.decoding import measure
-            from mien.report.playback import transcode
+    try:
+        from mien.features.decoding import measure
+        from mien.report.playback import transcode
 
-            end = measure(media) if end is None else end
-            kind = "video" if transcode(media, start, end, copy) else "audio"
-        except MienError as error:
-            logger.warning("The page has no recording to play. %s", error)
-            return None
-        if copy.stat().st_size <= MAX_EMBEDDED:
-            return _Player(kind, f"data:{kind}/mp4;base64,{as_base64(copy.read_bytes())}", end)
-        name = f"{page.name}.mp4"
-        with replacing_file(page.with_name(name)) as beside:
-            shutil.move(copy, beside)
-    return _Player(kind, quote(name), end, name)
+        end = measure(media) if end is None else end
+        kind = "video" if transcode(media, start, end, copy) else "audio"
+    except MienError as error:
+        logger.warning("The page has no recording to play. %s", error)
+        return None
+    if copy.stat().st_size > MAX_EMBEDDED:
+        return _Player(kind, quote(copy.name), end, copy.name)
+    return _Player(kind, f"data:{kind}/mp4;base64,{as_base64(copy.read_bytes())}", end)

@@ -1,17 +1,19 @@
 """The report on one trained model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from mien.corpus import Corpus
 from mien.errors import MienError
 from mien.files import PathLike
-from mien.inference.assessment import held_out_from
+from mien.inference.assessment import held_out_from, unseen
 from mien.inference.compatibility import as_in_training
 from mien.inference.model import Model
 from mien.inference.scoring import Scores, headline
 from mien.inference.tables import prediction_table
+from mien.models.network import Predictor
 from mien.report import curves, errors, scores
 from mien.report.content import Report, Section, Table
 from mien.report.drawing import Figure
@@ -24,26 +26,33 @@ _TRIAL_STEPS = 15_000
 _TRIAL_WORDS = 750
 """The same for a fine-tuned text encoder, which is far slower."""
 _CAVEATS = {
-    "train": "The model learnt from these clips, so their scores say nothing about new ones.",
-    "valid": "These clips also guided the training, so their scores are a little optimistic.",
+    "train": "The model learnt from {} clips, so their scores say nothing about new ones.",
+    "valid": "Training was guided by {} clips, so their scores are a little optimistic.",
 }
 
 
-def of_model(model: Model, corpus: Corpus | PathLike, split: str = "valid") -> Report:
-    """How a model does on one split of a corpus. No other split's labels are read."""
+def of_model(
+    model: Model, corpus: Corpus | PathLike, split: str = "valid", *, anonymous: bool = False
+) -> Report:
+    """How a model does on one split of a corpus, or on "all". No other split's labels are read.
+
+    An `anonymous` report names no clip or speaker, and quotes no words.
+    """
     corpus = corpus if isinstance(corpus, Corpus) else Corpus.open(corpus)
-    return Report([model_section(model, corpus.split(split))])
+    clips = corpus if split.casefold() == "all" else corpus.split(split)
+    return Report([model_section(model, clips, anonymous=anonymous)])
 
 
-def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -> Section:
-    """`clips` are of one split. The `leading` figures come before the model's own."""
-    task, metric, split = model.task, headline(model.task), clips.clips["split"][0]
-    clips = as_in_training(clips, model.card).select(targets=task.names)
-    steps = _TRIAL_WORDS if model.pipeline.predictor.reads_words else _TRIAL_STEPS
-    trial = model.evaluate(_sample(clips, steps), robustness=True)
+def model_section(
+    model: Model, clips: Corpus, leading: Sequence[Figure] = (), *, anonymous: bool = False
+) -> Section:
+    """The `leading` figures come before the model's own."""
+    task, metric, splits = model.task, headline(model.task), set(clips.clips["split"].dropna())
+    clips = unseen(model.card, as_in_training(clips, model.card).select(targets=task.names))
+    trial = model.evaluate(_sample(clips, model.pipeline.predictor), robustness=True)
     pipeline = held_out_from(model.card, model.pipeline, clips)
     ours, constant = (
-        Predicted(clips, prediction_table(clips, task, estimates))
+        Predicted(clips, prediction_table(clips, task, estimates), anonymous)
         for estimates in (pipeline.estimate(clips), pipeline.constant(clips))
     )
     scored, baseline = (Scores.of(task, ours.labels, p.predictions) for p in (ours, constant))
@@ -54,16 +63,23 @@ def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -
     if len(speakers) > 1:
         ahead = sum(beats(metric, own, floor.get(who, np.nan)) for who, own in speakers.items())
         summary += f" The model is ahead for {ahead:,} of {len(speakers):,} speakers."
-    notes = [_CAVEATS[split]] if split in _CAVEATS else []
+    which = "these" if len(splits) == 1 else "some of these"
+    notes = [caveat.format(which) for split, caveat in _CAVEATS.items() if split in splits][:1]
     if pipeline is not model.pipeline:
         notes.append(
             "This is the ensemble's first member alone: the others learnt from these clips."
         )
     if trial.clips < len(clips):
         notes.append(f"Modalities and robustness are tried on a sample of {trial.clips:,} clips.")
+    if anonymous:
+        notes.append(
+            "This page names no clip or speaker, so it can be shared with the model. For those,"
+            " and the worst errors, run mien evaluate with --report."
+        )
+    noun = f"{min(splits)} clip" if len(splits) == 1 else "clip"
     return Section(
         subject=f"{listed(task.names)} from {', '.join(clips.modality_names)}"
-        f" · {count(len(clips), f'{split} clip')} · seed {model.card.seed}",
+        f" · {count(len(clips), noun)} · seed {model.card.seed}",
         verdict=verdict,
         summary=summary,
         notes=notes,
@@ -72,7 +88,7 @@ def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -
             *curves.over_time(ours),
             *errors.against_truth(ours),
             *scores.learning_curves(model.card.history),
-            *scores.speaker_scores(speakers, floor, metric),
+            *scores.speaker_scores(speakers, floor, metric, anonymous=anonymous),
             *scores.modality_gains(trial, metric),
             scores.robustness(trial, metric),
             *curves.energy_and_arousal(ours),
@@ -82,12 +98,16 @@ def model_section(model: Model, clips: Corpus, leading: Sequence[Figure] = ()) -
     )
 
 
-def _sample(clips: Corpus, steps: int) -> Corpus:
-    """Labelled clips, drawn at random until they have this many steps."""
+def _sample(clips: Corpus, predictor: Predictor[Any]) -> Corpus:
+    """Labelled clips, drawn at random until they have enough steps."""
     rated = clips.labelled
     if not rated.any():
         raise MienError("These clips have no labels to score; choose another split.")
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(rated))
+    if predictor.context == "group":  # Scattered clips would have lost their context.
+        groups = clips.clips["group"].fillna(clips.clips["id"]).iloc[drawn]
+        drawn = drawn[np.argsort(groups.factorize()[0], kind="stable")]
+    steps = _TRIAL_WORDS if predictor.reads_words else _TRIAL_STEPS
     enough = np.searchsorted(np.cumsum(clips.lengths[drawn]), steps) + 1
     return clips.subset(np.sort(drawn[:enough]))
 

@@ -9,9 +9,9 @@ import pandas as pd
 from mien.corpus import Corpus, Task
 from mien.corpus.stream import Flags, Indices, Seconds
 from mien.evaluation.protocols import speakers
-from mien.evaluation.totals import defined_mean, score_totals, speaker_totals
 from mien.inference.scoring import headline
 from mien.inference.tables import label_table
+from mien.metrics.totals import defined_mean, group_totals, score_totals
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Predicted:
     corpus: Corpus
     predictions: pd.DataFrame
     """As `Model.predict` gives them for `corpus`."""
+    anonymous: bool = False
+    """Whether to leave out the clips' ids, speakers and words."""
 
     @property
     def task(self) -> Task:
@@ -45,7 +47,7 @@ class Predicted:
         for pairs in map(self.pairs, self.task.names):
             rows = who[self.clip_of_row[pairs.index]]
             truth, prediction = pairs["truth"].to_numpy(), pairs["prediction"].to_numpy()
-            totals.append(speaker_totals(metric, truth, prediction, rows, len(names)))
+            totals.append(group_totals(metric, truth, prediction, rows, len(names)))
         return pd.Series(defined_mean(score_totals(metric, np.stack(totals)), 0), names).dropna()
 
 

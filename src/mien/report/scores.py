@@ -61,7 +61,7 @@ def learning_curves(history: Sequence[Epoch]) -> Iterator[Figure]:
 
 
 def speaker_scores(
-    ours: "pd.Series[float]", constant: "pd.Series[float]", metric: str
+    ours: "pd.Series[float]", constant: "pd.Series[float]", metric: str, *, anonymous: bool = False
 ) -> Iterator[Figure]:
     if len(ours) < 2:
         return
@@ -75,7 +75,7 @@ def speaker_scores(
         (rings,) = panel.plot(baseline, rows, "o", color=MUTED, mfc=PAPER, markersize=size)
         (dots,) = panel.plot(model, rows, "o", color=BLUE, markersize=size)
         if named:
-            name_rows(panel, list(ours.index))
+            name_rows(panel, [f"speaker {n + 1}" for n in ranks] if anonymous else list(ours.index))
         else:
             panel.set(ylabel="speakers, best first", ylim=(len(ours) * 1.03, -len(ours) * 0.02))
         panel.set(xlabel=axis_name(metric))

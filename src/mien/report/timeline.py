@@ -10,6 +10,7 @@ from mien.corpus import Corpus, Task
 from mien.corpus.stream import Floats
 from mien.inference.explanation import Explanation
 from mien.inference.model import Model
+from mien.progress import track
 from mien.report.predicted import stretches
 
 _MOST_CLASSES = 12
@@ -22,8 +23,8 @@ def timeline(model: Model, clips: Corpus, parts: Sequence[Explanation]) -> dict[
     rows = first.times if framed else np.array([(p.times[0, 0], p.times[-1, 1]) for p in parts])
     prediction = np.concatenate([part.prediction for part in parts])
     shares = np.concatenate([part.contributions for part in parts])
-    words = np.concatenate([part.word_importance for part in parts])
-    margins, labels = model.pipeline.estimate(clips.subset([0])).margins, _labels(task, clips)
+    words = np.concatenate([part.word_importance for part in track(parts, "Weighing words")])
+    margins, labels = model.pipeline.margins, _labels(task, clips)
     # One clip has one prediction, so what changes over its time is the importance of its steps.
     single = not framed and len(parts) == 1
     return {
@@ -39,7 +40,7 @@ def timeline(model: Model, clips: Corpus, parts: Sequence[Explanation]) -> dict[
             {
                 "name": name,
                 "base": float(first.base[n]),
-                "margin": None if margins is None else float(margins[n]),
+                "margin": float(margins[n]) if len(margins) else None,
                 "prediction": _short(prediction[:, n]),
                 "labels": None if np.isnan(labels[:, n]).all() else _short(labels[:, n]),
                 "shares": _short(shares[:, n].T),
