@@ -1,4 +1,7 @@
+import errno
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ import mien
 from mien import MienError, metrics
 from mien.evaluation import runner
 from mien.evaluation.entries import resolve
+from mien.evaluation.kept import Kept
 from mien.evaluation.results import Comparison
 from mien.evaluation.runs import execute
 from mien.evaluation.tables import as_latex, as_markdown, long_table
@@ -210,21 +214,66 @@ def test_a_config_names_variants_and_options_go_before_it(corpus, tmp_path, comm
 
 
 def test_a_target_without_test_labels_has_no_score():
-    arrays = toy_arrays()
+    arrays = toy_arrays() | {"speaker": np.arange(36) // 2}
     arrays["labels"]["b"][arrays["split"] == "test"] = np.nan
+    arrays["labels"]["a"][-2:] = np.nan
     result = mien.compare(mien.Corpus.from_arrays(**arrays), ["early"], seeds=2, **QUICK)
     by_target = {name: s.scores["mae"].mean for name, s in result.models["early"].targets.items()}
     assert np.isfinite(by_target["a"])
     assert np.isnan(by_target["b"])
+    assert (result.corpus.clips, result.corpus.speakers) == (4, 2)
+    for model in result.models.values():
+        assert model.mean.interval == pytest.approx(model.targets["a"].interval)
+        assert model.mean.interval[0] >= 0
 
 
-def test_tables_escape_users_text_and_mark_the_papers_figures():
+def test_scoring_on_validation_records_the_settings_that_ran(corpus):
+    result = mien.compare(corpus, ["auto"], seeds=1, split="valid", settings=quick("auto"), jobs=1)
+    assert result.models["auto"].settings["rotation"] is False
+
+
+def test_a_failed_write_leaves_all_the_earlier_files(corpus, tmp_path, monkeypatch):
+    def files():
+        return {path.name: path.read_bytes() for path in tmp_path.glob("*.*")}
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    mien.compare(corpus, ["constant"], seeds=1, output=tmp_path)
+    (tmp_path / "report.html").write_text("of one seed")
+    earlier = files()
+    with monkeypatch.context() as patch, pytest.raises(MienError, match="no room"):  # noqa: PT012
+        patch.setattr("mien.evaluation.output.as_latex", full)
+        mien.compare(corpus, ["constant"], seeds=2, output=tmp_path)
+    assert files() == earlier
+    mien.compare(corpus, ["constant"], seeds=2, output=tmp_path)
+    assert set(earlier) - set(files()) == {"report.html"}
+
+
+def test_an_altered_run_is_read_right_or_made_again(corpus, tmp_path):
+    mien.compare(corpus, ["constant"], output=tmp_path)
+    (path,) = (tmp_path / "runs").iterdir()
+    whole, expected = path.read_bytes(), Kept.find(path).predictions()
+    for position in range(0, len(whole), 11):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 0x21]) + whole[position + 1 :])
+        assert (kept := Kept.find(path)) is None or kept.predictions().equals(expected)
+
+
+def test_tables_escape_users_text_and_mark_the_papers_figures(tmp_path):
     arrays = toy_arrays()
     arrays["labels"] = {"confident": arrays["labels"]["a"], "=a|b_%": arrays["labels"]["b"]}
     variants = {"[<b>\\x]": Variant(model="early")}
     result = mien.compare(
-        mien.Corpus.from_arrays(**arrays), ["hgmn", *variants], variants=variants, seeds=1, **QUICK
+        mien.Corpus.from_arrays(**arrays, ids=[f"-v{n}" for n in range(36)]),
+        ["hgmn", *variants],
+        variants=variants,
+        seeds=1,
+        output=tmp_path,
+        **QUICK,
     )
+    written = pd.read_csv(tmp_path / "predictions.csv")
+    assert written["'=a|b_%"].notna().all()
+    assert set(written["id"]) == {f"'-v{n}" for n in range(30, 36)}
     markdown, latex = as_markdown(result), as_latex(result)
     assert r"## =a\|b\_%" in markdown
     assert r"| \[\<b\>\\x\] |" in markdown
@@ -232,6 +281,14 @@ def test_tables_escape_users_text_and_mark_the_papers_figures():
     assert r"{[}\textless{}b\textgreater{}\textbackslash{}x{]} &" in latex
     assert latex.isascii()
     assert "†" not in markdown
+    if shutil.which("pdflatex"):
+        page = r"\documentclass{article}\usepackage{booktabs}"
+        page += r"\begin{document}\input table \end{document}"
+        log = subprocess.run(
+            ["pdflatex", "-halt-on-error", "-draftmode", page], cwd=tmp_path, capture_output=True
+        )
+        assert log.returncode == 0
+        assert b"Overfull" not in log.stdout
 
     pom = result.model_copy(update={"corpus": result.corpus.model_copy(update={"name": "pom"})})
     figures = long_table(pom).dropna(subset="paper")[["model", "target", "metric", "paper"]]

@@ -78,11 +78,26 @@ def test_holm_rejects_what_the_step_down_procedure_rejects():
     np.testing.assert_allclose(holm([0.02, np.nan, 0.7]), [0.04, np.nan, 0.7])
 
 
-def test_the_interval_covers_the_truth_with_few_speakers(monkeypatch):
+@pytest.mark.parametrize("speakers", [2, 3, 4, 8])
+def test_the_interval_covers_the_truth_with_few_speakers(speakers, monkeypatch):
     monkeypatch.setattr(statistics, "RESAMPLES", 400)
-    samples = np.random.default_rng(0).normal(5, 1, (300, 1, 1, 8))
+    samples = np.random.default_rng(0).normal(5, 1, (400, 1, 1, speakers))
     covered = [low < 5 < high for low, high in (resampled(s).interval() for s in samples)]
     assert 0.91 < np.mean(covered) < 0.98
+
+
+def test_bundles_of_many_speakers_give_nearly_the_speakers_interval_and_test():
+    count = 30_000
+    a, b = np.random.default_rng(0).exponential(size=(2, count)) + np.linspace(0, 5, count)
+    who, zeros = statistics.bundles(count), np.zeros(count)
+    ours, theirs = (
+        Resampled.of("mae", {0: group_totals("mae", side, zeros, who, 1)[None, None]})
+        for side in (a, b)
+    )
+    assert len(ours.jackknife) == statistics.MOST_OBSERVATIONS
+    expected = stats.ttest_1samp(a, 0).confidence_interval()
+    assert ours.interval() == pytest.approx(expected, abs=0.05 * np.ptp(expected))
+    assert paired_test(ours.minus(theirs)) == pytest.approx(stats.ttest_rel(a, b).pvalue, abs=0.02)
 
 
 @pytest.mark.parametrize("seed_noise", [0.0, 0.5])

@@ -80,9 +80,9 @@ def test_an_interrupted_search_resumes(corpus, tuning, tmp_path, monkeypatch):
 
 def test_train_takes_the_config_and_repeats_the_best_trial(tmp_path, command):
     corpus = toy_corpus("frame")
-    corpus.save(tmp_path / "corpus")
+    corpus.save(tmp_path / "my corpus")
     options = "--model caf --trials 2 --targets b --set epochs=2 --set delay=0 --seed 4 --jobs 1"
-    advice = command(f"tune {tmp_path}/corpus {options} -o {tmp_path}/out").splitlines()[-1]
+    advice = command(f"tune '{tmp_path}/my corpus' {options} -o {tmp_path}/out").splitlines()[-1]
     command(advice.replace("mien ", "", 1).replace("MODEL", f"{tmp_path}/model"))
     score = mien.load(tmp_path / "model").evaluate(corpus.split("valid")).scores.mean["ccc"]
     assert score == pytest.approx(pd.read_csv(tmp_path / "out/trials.csv")["ccc"].max())

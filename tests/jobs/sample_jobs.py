@@ -12,12 +12,21 @@ from threadpoolctl import threadpool_info
 from mien.errors import MienError
 
 
+class PickyError(Exception):
+    def __init__(self, code, text):
+        super().__init__(f"{code}: {text}")
+
+
 def act(item):
     """Square a number, or misbehave as a word or a path asks."""
     if item == "refuse":
         raise MienError("No.")
     if item == "fail":
         raise KeyError("bug")
+    if item == "picky":
+        raise PickyError(7, "no copy")
+    if item == "pid":
+        return os.getpid()
     if item == "warn":
         logging.getLogger("mien.sample").warning("%d values are odd.", 3)
         return None

@@ -1,6 +1,8 @@
+import os
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
@@ -8,7 +10,8 @@ from jobs.clusters import TESTS, eventually
 from jobs.sample_jobs import act, multiply
 
 from mien.errors import MienError
-from mien.jobs import map_jobs
+from mien.jobs import Workers, map_jobs
+from mien.jobs.local import Processes
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +40,29 @@ def test_a_dying_worker_costs_no_other_item(tmp_path):
     assert "crashed or was killed" in str(crashed)
 
 
+def test_workers_serve_several_maps_and_are_replaced_if_they_die_in_between():
+    with closing(Workers(2, 1, None)) as workers:
+        pids = set(in_order(workers.map(act, ["pid"] * 2)))
+        assert set(in_order(workers.map(act, ["pid"] * 4))) == pids
+        os.kill(pids.pop(), signal.SIGKILL)
+        square, picky = in_order(workers.map(act, [3, "picky"]))
+    assert square == 9
+    assert "7: no copy" in str(picky)
+    assert not psutil.pid_exists(pids.pop())
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_is_starting(monkeypatch, capfd):
+    start = Processes._start
+
+    def interrupted(self):
+        start(self)
+        os.kill([*self._workers.values()][-1].pid, signal.SIGINT)
+
+    monkeypatch.setattr(Processes, "_start", interrupted)
+    assert in_order(map_jobs(act, [2, 3], jobs=2)) == [4, 9]
+    assert not capfd.readouterr().err
+
+
 def test_no_items_give_nothing():
     assert list(map_jobs(act, [], jobs=2)) == []
 
@@ -57,9 +83,10 @@ def test_workers_end_with_a_script_that_has_no_main_guard(tmp_path, ending):
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"list(map_jobs(linger, [{str(pids)!r}] * 3, jobs=2))\n"
     )
-    with subprocess.Popen([sys.executable, script], stderr=subprocess.DEVNULL) as parent:
+    with subprocess.Popen([sys.executable, script], stderr=subprocess.PIPE) as parent:
         eventually(lambda: len(list(pids.iterdir())) == 2)
         parent.send_signal(ending)
+        assert b"leaked" not in parent.stderr.read()
 
     def running(pid):
         try:

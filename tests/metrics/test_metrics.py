@@ -72,6 +72,8 @@ def test_the_other_scales():
 def test_undefined_scores_are_nan_and_mismatched_shapes_are_refused():
     assert np.isnan(metrics.pearson([1, 2, 3], [0.1] * 3))
     assert metrics.ccc([1, 2, 3], [0.1] * 3) == 0
+    flat = metrics.ccc([0, 1, *[0.1] * 3, 5], [1, 0, *[0.1] * 3, 3], recordings=list("aabbbc"))
+    assert flat == pytest.approx(-1)
     assert np.isnan([metrics.mae([], []), metrics.ccc([1], [1]), metrics.weighted_f1([], [])]).all()
     with pytest.raises(ValueError, match="shapes"):
         metrics.mae([1, 2], [[1], [2]])

@@ -13,7 +13,7 @@ def test_commands_survive_kills_and_a_full_disk(tmp_path):
     moments, here = os.environ.get("MIEN_KILLS", "2"), Path(__file__).parent
     paths = os.pathsep.join([str(here.parent), *sys.path])
     result = subprocess.run(
-        [sys.executable, here / "kills.py", tmp_path, moments],
+        [sys.executable, here / "kills.py", tmp_path, moments, os.environ.get("MIEN_JOBS", "1")],
         env=os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from mien import MienError
-from mien.files import recover, replacing_file, replacing_folder
+from mien.files import cache_folder, check_replaceable, recover, replacing_file, replacing_folder
 
 # Replaces the folder, and dies just before its n-th change of a name.
 DYING_WRITER = """
 import os, sys
 from pathlib import Path
-from mien.files import replacing_folder
+from mien.files import replacing_files, replacing_folder
 
 left = int(sys.argv[2])
 def count(event, _):
@@ -22,7 +22,8 @@ def count(event, _):
     if event in ("os.rename", "os.remove") and (left := left - 1) < 0:
         os._exit(9)
 sys.addaudithook(count)
-with replacing_folder(Path(sys.argv[1]), "model.json") as folder:
+path = Path(sys.argv[1])
+with replacing_files(path) if sys.argv[3:] else replacing_folder(path, "model.json") as folder:
     (folder / "new.bin").write_text("new")
     (folder / "model.json").write_text('{"checksums": {"new.bin": 0}}')
 """
@@ -70,6 +71,35 @@ def test_a_kill_at_each_rename_leaves_one_whole_result(earlier, renames, expecte
     recover(earlier.parent)
     assert contents(earlier) == expected
     assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@pytest.mark.parametrize("renames", range(4))
+def test_files_that_belong_together_are_replaced_together(earlier, renames):
+    writer = subprocess.run([sys.executable, "-c", DYING_WRITER, earlier, str(renames), "files"])
+    assert writer.returncode == 9
+    recover(earlier)
+    assert contents(earlier) == (OLD | NEW if renames else OLD)
+    assert ("new.bin" in (earlier / "model.json").read_text()) == bool(renames)
+
+
+def test_a_private_result_stays_private(earlier):
+    earlier.chmod(0o700)
+    write(earlier, "new.bin")
+    (file := earlier / "notes" / "mine.txt").chmod(0o600)
+    with replacing_file(file) as scratch:
+        scratch.write_text("new")
+    assert [path.stat().st_mode & 0o777 for path in (earlier, file)] == [0o700, 0o600]
+
+
+def test_the_default_cache_is_private(tmp_path, monkeypatch):
+    monkeypatch.delenv("MIEN_CACHE", raising=False)
+    monkeypatch.setattr("platformdirs.user_cache_dir", lambda name: tmp_path / name)
+    assert cache_folder("features").parent.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_path_that_cannot_be_written_is_refused_before_the_work(earlier):
+    with pytest.raises(MienError, match=r"old\.bin is not a folder that you can write in"):
+        check_replaceable(earlier / "old.bin" / "runs" / "model", "model.json")
 
 
 def test_ctrl_c_between_the_renames_puts_the_old_result_back(earlier, monkeypatch):

@@ -16,7 +16,7 @@ _LATEX = str.maketrans(
     | {character: f"{{{character}}}" for character in "[]*"}  # After \\ they are its arguments.
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"±": r"$\pm$", "†": r"\dag{}", "−": "$-$", "\n": " ", "\r": " "}
+    | {"`": r"\textasciigrave{}", '"': r'\texttt{"}', "±": r"$\pm$", "†": r"\dag{}", "−": "$-$"}
 )
 
 
@@ -69,9 +69,10 @@ def notes(comparison: Comparison) -> list[str]:
         "dev-splits": f", averaged over {count} splits of the development speakers",
     }[comparison.protocol]
     seeds = len(comparison.seeds)
+    side = "valid" if comparison.protocol == "dev-splits" else comparison.split
     spread = f"the mean ± the sample standard deviation over {seeds} seeds"
     lines = [
-        f"Scores on {data.clips} {comparison.split} clips of {data.speakers} speakers{how}:"
+        f"Scores on {data.clips} {side} clips of {data.speakers} speakers{how}:"
         f" {spread if seeds > 1 else 'one seed'}.",
         "The interval resamples speakers. p (Holm) is from a paired test against the best model.",
     ]
@@ -118,18 +119,23 @@ def as_markdown(comparison: Comparison) -> str:
 
 
 def as_latex(comparison: Comparison) -> str:
-    lines = [r"% Needs \usepackage{booktabs}."]
+    def escape(text: str) -> str:
+        signed = re.sub(r"(?<!\S)-(?=\d)", "−", " ".join(text.split()))
+        return re.sub("-(?=-)", "-{}", signed.translate(_LATEX))
+
+    # At full size, a ranking is wider than an article's page.
+    lines = [r"% Needs \usepackage{booktabs}.", r"\begingroup\footnotesize\tabcolsep=3pt"]
     for table in (t for target in _targets(comparison) for t in tables(comparison, target)):
         header, *rows = (
-            " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
-            for row in (table.headers, *table.rows)
+            " & ".join(map(escape, row)) + r" \\" for row in (table.headers, *table.rows)
         )
         lines += [
-            *("", rf"\noindent\textbf{{{table.title.translate(_LATEX)}}}\par\nopagebreak"),
+            *("", rf"\noindent\textbf{{{escape(table.title)}}}\par\nopagebreak"),
             rf"\noindent\begin{{tabular}}{{l{'c' * (len(table.headers) - 1)}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}\medskip"),
         ]
-    return "\n".join([*lines, "", *(note.translate(_LATEX) for note in notes(comparison))]) + "\n"
+    closing = " ".join(map(escape, notes(comparison)))
+    return "\n".join([*lines, "", rf"\noindent {closing}\par\endgroup", ""])
 
 
 def _targets(comparison: Comparison) -> list[str | None]:
