@@ -75,7 +75,7 @@ def speed(data):
 
     mosi = [text.split_words(line) for line in pd.read_csv(data / "mosi/clips.csv").transcript]
     model = text.DEFAULT_TEXT_MODEL
-    text.text_width(model)
+    text.encode_words(["load"], model)
     spent = sum(seconds(text.encode_words, words, model) for words in mosi[::10])
     print(f"{'Encode, one by one':32}{sum(map(len, mosi[::10])) / spent:6.0f} words/s")
     spent = seconds(text.encode_transcripts, mosi, model)

@@ -1,35 +1,58 @@
-"""Loading Hugging Face models quietly, and without running code that comes with them."""
+"""Fetching Hugging Face models once, and loading them without running code that comes with them."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+
 from mien.errors import MienError, needs_extra
+
+# Apart from the weights, so that a model of the wrong kind is refused before those are fetched.
+_SMALL_FILES = [
+    *("config.json", "generation_config.json", "*processor_config.json", "normalizer.json"),
+    *("tokenizer*", "*tokens*.json", "*vocab*", "merges.txt", "*.model"),
+]
+_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*.safetensors"]
 
 
 def load_network(auto_class: str, name: str) -> Any:
     """The float32 network in the hub model or folder `name`, through a transformers Auto class."""
-    with _loading(name) as transformers:
+    with loading(name, weights=True) as folder, quiet_transformers() as transformers:
         return getattr(transformers, auto_class).from_pretrained(
-            name, use_safetensors=True, trust_remote_code=False, dtype="float32"
+            folder, use_safetensors=True, trust_remote_code=False, dtype="float32"
         )
 
 
 def load_part(auto_class: str, name: str, **options: bool) -> Any:
     """The configuration, tokenizer or processor in the hub model or folder `name`."""
-    with _loading(name) as transformers:
+    with loading(name, weights=False) as folder, quiet_transformers() as transformers:
         return getattr(transformers, auto_class).from_pretrained(
-            name, trust_remote_code=False, **options
+            folder, trust_remote_code=False, **options
         )
+
+
+@contextmanager
+def loading(name: str, *, weights: bool) -> Iterator[Path]:
+    """Yield the folder of the model `name`, and blame that model for what fails in the block."""
+    try:
+        yield Path(name) if Path(name).is_dir() else _fetch(name, weights)
+    except MienError:
+        raise
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise MienError(
+            f"The model {name!r} cannot be loaded ({cause}); check the name and the"
+            " connection, or name a folder that holds it with safetensors weights."
+        ) from error
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[Any]:
     """Yield the transformers package, with its advice and progress bars off for the block."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    # Otherwise transformers asks a server to convert a model that has no safetensors file.
-    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     with needs_extra("media", "A pretrained model"):
         import transformers
     log = transformers.utils.logging
@@ -44,16 +67,21 @@ def quiet_transformers() -> Iterator[Any]:
             log.enable_progress_bar()
 
 
-@contextmanager
-def _loading(name: str) -> Iterator[Any]:
-    with quiet_transformers() as transformers:
-        from safetensors import SafetensorError
+def _fetch(name: str, weights: bool) -> Path:
+    """The hub is asked only for what its cache lacks, so that a model does not change in use."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    with needs_extra("media", "A pretrained model"):
+        from huggingface_hub import snapshot_download
 
-        try:
-            yield transformers
-        except (OSError, ValueError, SafetensorError) as error:
-            cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
-            raise MienError(
-                f"The model {name!r} cannot be loaded ({cause}); check the name and the"
-                " connection, or name a folder that holds it with safetensors weights."
-            ) from error
+    def snapshot(*, cached: bool) -> Path:
+        files = _SMALL_FILES + _WEIGHTS if weights else _SMALL_FILES
+        return Path(
+            snapshot_download(
+                name, allow_patterns=files, ignore_patterns="*/*", local_files_only=cached
+            )
+        )
+
+    try:
+        return snapshot(cached=True)
+    except FileNotFoundError:
+        return snapshot(cached=False)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +8,7 @@ import transformers
 from tokenizers import pre_tokenizers
 
 from mien.errors import MienError
-from mien.features.text import DEFAULT_TEXT_MODEL, encode_transcripts, encode_words, text_width
+from mien.features.text import DEFAULT_TEXT_MODEL, encode_transcripts, encode_words
 from mien.features.text.encoder import load_text_encoder, pool_words
 
 WORDS = ["this", "unwatchable", "film", "isn't", "worth", "12.50", "señor"]
@@ -56,7 +59,7 @@ def test_a_word_is_the_mean_of_its_pieces_in_the_sentence(model):
     counts = [len(tokenizer.tokenize(f" {word}")) for word in WORDS]
     expected = torch.stack([part.mean(0) for part in pieces.split(counts)])
     vectors = encode_words(WORDS, model)
-    assert vectors.shape == (len(WORDS), text_width(model))
+    assert vectors.shape == (len(WORDS), network.config.hidden_size)
     assert vectors.dtype == np.float32
     np.testing.assert_allclose(vectors, expected, atol=1e-4)
 
@@ -69,7 +72,7 @@ def test_case_makes_no_difference(model):
 def test_a_batch_gives_what_its_transcripts_give_alone(model):
     transcripts = [WORDS * 20, [], *(WORDS[: 1 + n % 7] for n in range(35))]
     batch = encode_transcripts(transcripts, model)
-    assert batch[1].shape == (0, text_width(model))
+    assert batch[1].shape == (0, batch[0].shape[1])
     for words, vectors in list(zip(transcripts, batch, strict=True))[:9]:
         np.testing.assert_allclose(vectors, encode_words(words, model), atol=1e-4)
     assert encode_transcripts([], model) == []
@@ -93,7 +96,7 @@ def test_pooled_words_can_train_the_encoder(roberta):
 
 def test_a_model_that_cannot_be_had_is_named(tmp_path):
     with pytest.raises(MienError, match=rf"{tmp_path.name}.*cannot be loaded"):
-        text_width(str(tmp_path))
+        encode_words(WORDS, str(tmp_path))
 
 
 def test_pickled_weights_are_not_loaded(tmp_path):
@@ -101,7 +104,7 @@ def test_pickled_weights_are_not_loaded(tmp_path):
     (tmp_path / "model.safetensors").unlink()
     torch.save(weights, tmp_path / "pytorch_model.bin")
     with pytest.raises(MienError, match="safetensors"):
-        text_width(str(tmp_path))
+        encode_words(WORDS, str(tmp_path))
 
 
 def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
@@ -109,9 +112,31 @@ def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
     for file in tmp_path.glob("tokenizer*"):
         file.unlink()
     with pytest.raises(MienError, match="tokenizer"):
-        text_width(str(tmp_path))
+        encode_words(WORDS, str(tmp_path))
 
 
 def test_a_speech_model_is_refused():
     with pytest.raises(MienError, match="is not an encoder"):
-        text_width("openai/whisper-tiny")
+        encode_words(WORDS, "openai/whisper-tiny")
+
+
+def test_the_default_model_is_what_transformers_computes_over_several_windows():
+    transcripts = [WORDS * 40, ["東", "x" * 200], []]
+    with torch.no_grad():
+        expected = pool_words(*load_text_encoder(DEFAULT_TEXT_MODEL), transcripts)
+    vectors = encode_transcripts(transcripts, DEFAULT_TEXT_MODEL)
+    np.testing.assert_allclose(np.vstack(vectors), torch.cat(expected), atol=2e-5)
+
+
+def test_once_fetched_the_default_model_needs_neither_network_nor_torch():
+    encode_words(WORDS, DEFAULT_TEXT_MODEL)
+    script = """
+import sys
+from mien.features import text
+
+calls = []
+sys.addaudithook(lambda event, _: event == "socket.connect" and calls.append(event))
+print(text.encode_words(["hi"], text.DEFAULT_TEXT_MODEL).shape, calls, "torch" in sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed == "(1, 384) [] False\n"

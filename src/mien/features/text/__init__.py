@@ -1,11 +1,6 @@
 """Words: what is said, when, and as which vectors."""
 
-from mien.features.text.encoder import (
-    DEFAULT_TEXT_MODEL,
-    encode_transcripts,
-    encode_words,
-    text_width,
-)
+from mien.features.text.encoder import DEFAULT_TEXT_MODEL, encode_transcripts, encode_words
 from mien.features.text.speech import Samples, Utterance, find_utterances
 from mien.features.text.timing import time_words
 from mien.features.text.transcription import DEFAULT_WHISPER
@@ -20,6 +15,5 @@ __all__ = [
     "encode_words",
     "find_utterances",
     "split_words",
-    "text_width",
     "time_words",
 ]

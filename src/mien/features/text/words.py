@@ -1,6 +1,7 @@
 """What counts as a word of a transcript."""
 
 import unicodedata
+from functools import lru_cache
 
 _PLAIN_MARKS = str.maketrans("’‘ʼ‐‑", "'''--")
 # Kept between two letters. Some transcribers mark a drawn-out sound with a colon, and Persian and
@@ -15,11 +16,16 @@ def split_words(transcript: str) -> list[str]:
 
     "Don't", "well-known", "3.5" and "1,000" are each one word; "no,thanks" and "so--yes" are two.
     """
-    text = unicodedata.normalize("NFC", transcript).translate(_PLAIN_MARKS)
+    return [word for token in transcript.split() for word in _split_token(token)]
+
+
+@lru_cache(1 << 16)  # which also lets a large corpus's words share their strings
+def _split_token(token: str) -> tuple[str, ...]:
+    text = unicodedata.normalize("NFC", token).translate(_PLAIN_MARKS)
     text = "".join(f" {one} " if _is_unspaced(one) else one for one in text)
     padded = f" {text} "
     spaced = "".join(map(_keep_or_space, padded, text, padded[2:]))
-    return spaced.split()
+    return tuple(spaced.split())
 
 
 def _keep_or_space(before: str, character: str, after: str) -> str:
