@@ -37,7 +37,8 @@ def write_recording(
         if pictures:
             video = container.add_stream(codecs[1], 25)
             video.height, video.width = pictures[0][1].shape[:2]
-            video.codec_context.time_base = Fraction(1, 25 if path.suffix == ".avi" else 1000)
+            ticks = 25 if path.suffix in (".avi", ".mpg") else 1000
+            video.codec_context.time_base = Fraction(1, ticks)
             video.codec_context.thread_count = 1
             if adjust:
                 adjust(video)

@@ -93,6 +93,7 @@ def test_late_video_keeps_its_offset_when_audio_is_left_out(tmp_path):
         ("a.mp4", ("aac", "libx264"), 44_100, 0.01),
         ("a.mov", ("pcm_s16le", "libx264"), 44_100, 1e-6),
         ("a.ts", ("mp2", "libx264"), 48_000, 1e-3),
+        ("a.mpg", ("mp2", "mpeg2video"), 48_000, 1e-3),
         ("a.avi", ("pcm_s16le", "mpeg4"), 22_050, 1e-6),
         ("b.avi", ("mp3", "libx264"), 44_100, 1e-3),
         ("a.mp3", ("mp3", None), 44_100, 1e-3),
@@ -110,7 +111,7 @@ def test_a_stretch_is_that_part_of_the_whole(tmp_path, caplog, name, codecs, rat
     samples, _, frames = gather(decode_file(path))
     assert [f.rgb().mean() for f in frames] == pytest.approx([p.mean() for _, p in pictures], abs=6)
     for start, end in [(0.25, 1), (4.321, 6), (9.5, 10.75), (11.5, 99)]:
-        part, _, shown = gather(decode_file(path, start, end))
+        part, _, shown = gather(decode_file(path, start, end, threads=3 if start > 4 else 1))
         whole = samples[round(start * 16_000) : round(end * 16_000)]
         assert len(part) == pytest.approx(len(whole), abs=16 * (end == 99))
         np.testing.assert_allclose(part[: len(whole) - 99], whole[:-99], atol=tolerance)

@@ -1,13 +1,16 @@
+import errno
+import os
 import shutil
+import time
 
 import numpy as np
 import pytest
-from media_files import tone, write_recording
+from media_files import grey, tone, write_recording
 
 from mien.corpus.clip import Clip
 from mien.corpus.stream import Stream
 from mien.errors import MienError
-from mien.features import recording
+from mien.features import eviction, recording
 from mien.features.broken import BrokenRecordingError
 from mien.features.extraction import Resources, extract_clips
 from mien.features.recipe import Recipe
@@ -15,6 +18,7 @@ from mien.features.recording import cut_recording, extract_recording
 from mien.features.spool import open_spool
 from mien.features.text import DEFAULT_WHISPER
 from mien.features.voice import voice_extractor
+from mien.ingest.recordings import recording_clips
 
 VOICE = Recipe(voice="covarep")
 ALL = Recipe(voice="covarep", face="geometry", whisper=DEFAULT_WHISPER)
@@ -28,9 +32,9 @@ def extracted(monkeypatch):
     """The recipe of each extraction in this process."""
     recipes = []
 
-    def spy(clip, recipe, models):
+    def spy(clip, recipe, models, threads):
         recipes.append(recipe)
-        return extract_recording(clip, recipe, models)
+        return extract_recording(clip, recipe, models, threads)
 
     monkeypatch.setattr(recording, "extract_recording", spy)
     return recipes
@@ -120,3 +124,69 @@ def test_a_long_recording_without_speech_is_cut_evenly(tmp_path):
     path = write_recording(tmp_path / "a.wav", [(0, 0 * tone(12))], codecs=["pcm_s16le"])
     assert cut_recording(path, limit=10) == [(0, 4), (4, 8), (8, 12)]
     assert cut_recording(path, limit=15) == []
+
+
+def test_a_muted_microphone_gives_no_voice(tmp_path):
+    muted = sound_clip(tmp_path / "a.wav", (0, 0 * tone(1)))
+    paused = sound_clip(tmp_path / "b.wav", (0, np.concatenate([0 * tone(1), tone(1) / 100])))
+    assert not extract_recording(muted, VOICE).streams["voice"].present.any()
+    assert extract_recording(paused, VOICE).streams["voice"].present.all()
+
+
+def test_a_freeze_before_the_last_frame_does_not_lengthen_a_video(tmp_path):
+    path = write_recording(tmp_path / "a.mkv", pictures=[(t, grey(9)) for t in (0, 0.04, 100)])
+    face = extract_recording(Clip("a", media=str(path)), ALL).streams["face"]
+    assert 100 < face.intervals.max() <= 101
+
+
+def test_rows_of_one_stretch_are_extracted_once(tmp_path, extracted):
+    media = sound_clip(tmp_path / "a.wav", (0, tone(1))).media
+    clips = [Clip(str(row), media=media, start=start) for row, start in enumerate([0, 5, 0, 5])]
+    outcomes = extract_clips(clips, VOICE, HERE)
+    assert len(extracted) == 2
+    assert [outcome.clip for outcome in outcomes[::2]] == clips[::2]
+    assert all("ends before 5 s" in str(outcome) for outcome in outcomes[1::2])
+
+
+def test_a_full_disk_is_not_blamed_on_the_files(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("mien.features.spool.Spool.append", full)
+    with pytest.raises(MienError, match=r"No space left.*MIEN_CACHE"):
+        extract_clips([sound_clip(tmp_path / "a.wav", (0, tone(1)))], VOICE, HERE)
+
+
+def age(files, days):
+    for file in files:
+        os.utime(file, (time.time() - days * 86_400,) * 2)
+
+
+def test_the_cache_forgets_what_a_week_has_not_used(tmp_path, extracted):
+    clips = [sound_clip(tmp_path / f"{n}.wav", (0, tone(1, hertz=99 + n))) for n in range(3)]
+    entries = extract_clips(clips, VOICE, HERE)
+    (tmp_path / "cache" / "mine.voice.npz").touch()
+    age((tmp_path / "cache").iterdir(), days=8)
+    age(entries[2].files.values(), days=6)
+    extract_clips(clips[:1], VOICE, HERE)
+    assert [entry.files["voice"].exists() for entry in entries] == [True, False, True]
+    assert (tmp_path / "cache" / "mine.voice.npz").exists()
+    assert len(extracted) == 3
+
+
+@pytest.mark.parametrize(("limit", "kept"), [(1, 2), (35, 3), (40, 4)])
+def test_a_large_cache_loses_its_oldest_but_not_todays(tmp_path, monkeypatch, limit, kept):
+    monkeypatch.setattr(eviction, "MOST_BYTES", limit)
+    files = [tmp_path / f"{digit * 40}.npy" for digit in "2031"]
+    for file, days in zip(files, [0, 0.9, 2, 3], strict=True):
+        file.write_bytes(bytes(10))
+        age([file], days)
+    eviction.evict(tmp_path)
+    assert [file for file in files if file.exists()] == files[:kept]
+
+
+def test_a_folder_gives_its_recordings_but_not_its_trash(tmp_path):
+    for name in ("a.M2TS", "old.mp4/b.amr", ".Trashes/c.mp4", "._a.mov", "notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert [clip.id for clip in recording_clips([tmp_path])] == ["a", "b"]

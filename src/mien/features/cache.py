@@ -6,7 +6,7 @@ Voice, face and words are separate entries, so that a change to one redoes only 
 import hashlib
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,6 +19,7 @@ from mien.corpus.clip import Clip
 from mien.corpus.source import Record
 from mien.corpus.stream import Floats, Layout, Stream, Word
 from mien.errors import MienError
+from mien.features.eviction import evict, mark_used
 from mien.features.recipe import Recipe
 from mien.features.text import encode_transcripts
 from mien.files import cache_folder, replacing_file
@@ -107,6 +108,7 @@ def cached_vectors(transcripts: Sequence[Sequence[str]], model: str) -> list[Flo
     """`encode_transcripts`, which is not even loaded if it has seen them all before."""
     version = _model_version(model)
     files = [_place("text", [words, version]).with_suffix(".npy") for words in transcripts]
+    mark_used(files)
     vectors = {}
     for file in set(files):
         with suppress(OSError, ValueError, EOFError):
@@ -120,6 +122,12 @@ def cached_vectors(transcripts: Sequence[Sequence[str]], model: str) -> list[Flo
             with replacing_file(file) as path:
                 np.save(path, encoded)
     return [vectors[file] for file in files]
+
+
+def tidy_cache(needed: Iterable[Entry] = ()) -> None:
+    """Keep the entries that a command is working on, and forget those that nobody uses."""
+    mark_used(file for entry in needed for file in entry.files.values())
+    evict(cache_folder("features"))
 
 
 def _place(part: str, inputs: list[Any]) -> Path:

@@ -44,13 +44,16 @@ def decode_file(
     *,
     audio: bool = True,
     video: bool = True,
+    threads: int = 1,
 ) -> Iterator[Sound | Frame]:
     """Decode a local file, or a stretch of it, which equals that part of the whole."""
     landing = _find_landing(path, start or 0.0, audio, video)
     with open_file(path) as container:
         if landing is not None:
             container.seek(landing)
-        yield from decode(container, str(path), start, end, audio=audio, video=video)
+        yield from decode(
+            container, str(path), start, end, audio=audio, video=video, threads=threads
+        )
 
 
 def decode(
@@ -61,16 +64,18 @@ def decode(
     *,
     audio: bool = True,
     video: bool = True,
+    threads: int = 1,
 ) -> Iterator[Sound | Frame]:
     """Decode what PyAV has opened, which may be a pipe or a device, as it arrives.
 
     Time zero is the start of the earliest track. Sound is gapless from `start` onwards.
+    Each of the video's `threads` beyond the first delays it by a frame.
     """
     start, end = start or 0.0, math.inf if end is None else end
     if not choose_tracks(container, audio=True, video=True):
         raise BrokenRecordingError(f"{name} holds neither sound nor video; name a recording.")
     readers = {
-        track.index: _Reader(track, name, _origin(container), start, end)
+        track.index: _Reader(track, name, _origin(container), start, end, threads)
         for track in choose_tracks(container, audio, video)
     }
     reached = 0.0
@@ -101,13 +106,18 @@ def measure(path: Path) -> float:
 class _Reader:
     """Decodes one track, and passes over packets that are damaged."""
 
-    def __init__(self, track: Track, name: str, origin: float, start: float, end: float) -> None:
-        self._name, self._kind, self._origin = name, track.type, origin
+    def __init__(
+        self, track: Track, name: str, origin: float, start: float, end: float, threads: int
+    ) -> None:
+        self._name, self._kind, self._origin, self._start = name, track.type, origin, start
         self._unit = track.time_base or 0
         self._due: float | None = None
         self._damaged = 0
         # AVI holds no presentation times, and FFmpeg's guesses are out of order with B-frames.
         self._in_decoding_order = track.container.format.name == "avi" and track.type == "video"
+        # After a seek in an MPEG program stream, the first sounds are stamped a frame late.
+        unsettled = track.container.format.name == "mpeg" and track.type == "audio"
+        self._earliest = start - _RUN_UP / 2 if unsettled else -math.inf
         if track.codec_context is None:
             raise _unreadable(name, f"FFmpeg has no decoder for its {track.type}")
         track.codec_context.thread_count = 1
@@ -119,6 +129,7 @@ class _Reader:
                     " scale it down to 8192 × 4320 or less."
                 )
             track.codec_context.options = dict(_SIZE_LIMIT)
+            track.codec_context.thread_type, track.codec_context.thread_count = "AUTO", threads
             self._output = Footage(start, end, track.sample_aspect_ratio)
 
     @property
@@ -131,10 +142,13 @@ class _Reader:
         try:
             frames = packet.decode()
         except av.FFmpegError:
-            self._damaged += 1
+            # A seek may land inside a packet, and damage before a stretch is not the stretch's.
+            time = _time_of(packet)
+            self._damaged += time is None or not self._start or time - self._origin >= self._start
             return
         for frame in frames:
-            yield from self._output.push(frame, self._time(frame))
+            if (time := self._time(frame)) >= self._earliest:
+                yield from self._output.push(frame, time)
 
     def close(self) -> Iterator[Sound]:
         if self._damaged and self._due is None:

@@ -1,6 +1,8 @@
 """Many recordings to cached features, in parallel."""
 
-from collections.abc import Callable, Generator, Sequence
+import errno
+import time
+from collections.abc import Generator, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,7 +12,8 @@ from pathlib import Path
 from mien.corpus.clip import Clip
 from mien.errors import MienError
 from mien.features.broken import BrokenRecordingError
-from mien.features.cache import Entry, content_digest
+from mien.features.cache import Entry, content_digest, tidy_cache
+from mien.features.eviction import HOUR
 from mien.features.recipe import Recipe
 from mien.files import PathLike
 from mien.jobs import WorkerDiedError, count_workers, map_jobs
@@ -18,6 +21,8 @@ from mien.progress import track
 
 # Each worker holds its own Whisper, of about a gigabyte.
 _MOST_TRANSCRIBERS = 6
+_MOST_DECODING_THREADS = 8
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
 
 @dataclass(frozen=True)
@@ -42,19 +47,24 @@ def extract_clips(
         for clip in clips
         for digest in [digests[str(clip.media)]]
     ]
-    pending = {
-        row: missing
-        for row, entry in enumerate(outcomes)
-        if isinstance(entry, Entry) and (missing := entry.missing()).files
-    }
-    models = resources.face_models
-    fill = partial(_fill, None if models is None else Path(models).absolute())
-    rows, entries = list(pending), list(pending.values())
-    with closing(_spread(fill, entries, resources)) as results:
-        for index, error in track(results, "Extracting", len(entries)):
+    entries = [entry for entry in outcomes if isinstance(entry, Entry)]
+    tidy_cache(entries)
+    # Rows that name the same stretch with the same transcript are extracted once.
+    unstored = {_key(entry): todo for entry in entries if (todo := entry.missing()).files}
+    keys, pending = list(unstored), list(unstored.values())
+    faults, tidied = {}, time.monotonic()
+    with closing(_spread(pending, resources)) as results:
+        for index, error in track(results, "Extracting", len(pending)):
             if error is not None:
-                outcomes[rows[index]] = _blame(entries[index].clip, error)
-    return outcomes
+                faults[keys[index]] = _blame(pending[index].clip, error)
+            if time.monotonic() > tidied + HOUR:
+                tidy_cache(entries)
+                tidied = time.monotonic()
+    return [faults.get(_key(one), one) if isinstance(one, Entry) else one for one in outcomes]
+
+
+def _key(entry: Entry) -> Hashable:
+    return entry.clip.media, *entry.files.values()
 
 
 def _digest(path: str) -> str | BrokenRecordingError:
@@ -67,16 +77,20 @@ def _digest(path: str) -> str | BrokenRecordingError:
 
 
 def _spread(
-    fill: Callable[[Entry], None], entries: Sequence[Entry], resources: Resources
+    entries: Sequence[Entry], resources: Resources
 ) -> Generator[tuple[int, Exception | None], None, None]:
-    """Cores that are left over go to Whisper. The other extractors gain nothing from threads."""
+    """Cores that are left over go to Whisper and the decoder. The extractors gain nothing."""
     jobs, threads = resources.jobs, 1
     transcribes = any(entry.recipe.whisper and not entry.clip.transcript for entry in entries)
-    if transcribes and jobs is None and resources.cluster is None:
+    if entries and jobs is None and resources.cluster is None:
         cores = count_workers(None)
-        jobs = min(cores, len(entries), _MOST_TRANSCRIBERS)
+        jobs = min(cores, len(entries), _MOST_TRANSCRIBERS if transcribes else cores)
         threads = cores // jobs
-    return map_jobs(fill, entries, jobs=jobs, threads=threads, cluster=resources.cluster)
+    models = None if resources.face_models is None else Path(resources.face_models).absolute()
+    fill = partial(_fill, models, min(threads, _MOST_DECODING_THREADS))
+    return map_jobs(
+        fill, entries, jobs=jobs, threads=threads if transcribes else 1, cluster=resources.cluster
+    )
 
 
 def _blame(clip: Clip, error: Exception) -> BrokenRecordingError:
@@ -87,10 +101,15 @@ def _blame(clip: Clip, error: Exception) -> BrokenRecordingError:
         return BrokenRecordingError(f"{clip.media}: {error}")
     if isinstance(error, MienError):
         raise error
+    if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
+        raise MienError(
+            f"The cache cannot be written ({error.strerror}); mend that, or set MIEN_CACHE to"
+            " another folder."
+        ) from error
     return BrokenRecordingError(f"{clip.media} could not be extracted: {error!r}.")
 
 
-def _fill(face_models: Path | None, entry: Entry) -> None:
+def _fill(face_models: Path | None, threads: int, entry: Entry) -> None:
     from mien.features.recording import extract_recording
 
-    entry.write(extract_recording(entry.clip, entry.recipe, face_models))
+    entry.write(extract_recording(entry.clip, entry.recipe, face_models, threads))

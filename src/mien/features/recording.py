@@ -18,6 +18,7 @@ from mien.features.recipe import Recipe
 from mien.features.spool import Spool, open_spool
 from mien.features.text import find_utterances, time_words
 from mien.features.voice import voice_extractor
+from mien.features.voice.blocks import ENERGY_FLOOR_DB
 
 _BLOCK = 10 * SAMPLE_RATE
 _SILENT_STRETCH = 5.0
@@ -25,7 +26,9 @@ _SILENT_STRETCH = 5.0
 Stretch = tuple[float, float]
 
 
-def extract_recording(clip: Clip, recipe: Recipe, face_models: Path | None = None) -> Record:
+def extract_recording(
+    clip: Clip, recipe: Recipe, face_models: Path | None = None, threads: int = 1
+) -> Record:
     """What `recipe` takes from the clip's `media`, on the recording's clock.
 
     Without a video track there is no face; without sound, no voice and no word times.
@@ -33,7 +36,12 @@ def extract_recording(clip: Clip, recipe: Recipe, face_models: Path | None = Non
     assert clip.media is not None
     listens = bool(recipe.voice or recipe.whisper)
     pieces = decode_file(
-        Path(clip.media), clip.start, clip.end, audio=listens, video=bool(recipe.face)
+        Path(clip.media),
+        clip.start,
+        clip.end,
+        audio=listens,
+        video=bool(recipe.face),
+        threads=threads,
     )
     start, gaps = clip.start or 0.0, list[Stretch]()
     streams, words = {}, None
@@ -83,6 +91,9 @@ def _voice(audio: Spool, name: str, start: float, gaps: Sequence[Stretch]) -> St
     intervals = voice.intervals + start
     # A row lies in a gap if an odd number of the gaps' edges come before its middle.
     present = np.searchsorted(np.ravel(gaps), intervals.mean(axis=1)) % 2 == 0
+    assert voice.reliability is not None
+    # A muted microphone says nothing about the speaker, as a pause does.
+    present &= (voice.reliability > ENERGY_FLOOR_DB).any()
     return replace(voice, intervals=intervals, present=present)
 
 

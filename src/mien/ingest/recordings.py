@@ -16,9 +16,10 @@ Paths = PathLike | Sequence[PathLike]
 
 _TABLES = {".csv", ".tsv", ".txt", ".xlsx"}
 _RECORDINGS = {
-    *(".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv"),
-    *(".ts", ".webm", ".wmv"),
-    *(".aac", ".aif", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wma"),
+    *(".3g2", ".3gp", ".3gpp", ".asf", ".avi", ".dv", ".flv", ".m2ts", ".m4v", ".mkv", ".mov"),
+    *(".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"),
+    *(".aac", ".ac3", ".aif", ".aifc", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".mka"),
+    *(".mp2", ".mp3", ".oga", ".ogg", ".opus", ".sph", ".wav", ".weba", ".wma"),
 }
 
 
@@ -55,7 +56,9 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     found = (file for file in path.rglob("*") if file.suffix.lower() in _RECORDINGS)
-    if files := sorted(file for file in found if not file.name.startswith(".")):
+    # Hidden folders hold a drive's deleted files, and other programs' copies.
+    shown = (f for f in found if not any(part[0] == "." for part in f.relative_to(path).parts))
+    if files := sorted(file for file in shown if not file.is_dir()):
         return files
     raise MienError(f"{path} holds no audio or video files; name the recordings themselves.")
 

@@ -1,8 +1,10 @@
 """The `text` modality: a vector for each word of a clip."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, chain
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from mien.corpus.clip import Clip
 from mien.corpus.source import Record, Source
 from mien.corpus.stream import Layout, Seconds, Stream
 from mien.errors import MienError
-from mien.features.cache import cached_vectors
+from mien.features.cache import cached_vectors, tidy_cache
 from mien.features.recipe import Recipe
 from mien.features.text import split_words
 from mien.formats.word_vectors import read_word_vectors
@@ -20,7 +22,7 @@ from mien.progress import track
 
 logger = logging.getLogger(__name__)
 
-_TRANSCRIPTS_AT_ONCE = 256
+_WORDS_AT_ONCE = 4096
 _WORDS_PER_SECOND = 3.0
 
 Embed = Callable[[Sequence[str]], Stream]
@@ -66,8 +68,12 @@ def _clock(count: int, clip: Clip, record: Record, recipe: Recipe) -> Seconds | 
 def _encoded(transcripts: Sequence[Sequence[str]], model: str) -> Embed:
     # Filling the cache in batches is several times faster than encoding clip by clip.
     spoken = sorted(filter(None, transcripts), key=len)
-    for first in track(range(0, len(spoken), _TRANSCRIPTS_AT_ONCE), "Encoding words"):
-        cached_vectors(spoken[first : first + _TRANSCRIPTS_AT_ONCE], model)
+    batches = defaultdict(list)
+    for words, count in zip(spoken, accumulate(map(len, spoken)), strict=True):
+        batches[count // _WORDS_AT_ONCE].append(words)
+    for batch in track(batches.values(), "Encoding words"):
+        cached_vectors(batch, model)
+    tidy_cache()
 
     def embed(words: Sequence[str]) -> Stream:
         (rows,) = cached_vectors([words], model)
@@ -78,13 +84,13 @@ def _encoded(transcripts: Sequence[Sequence[str]], model: str) -> Embed:
 
 def _looked_up(transcripts: Sequence[Sequence[str]], path: Path) -> Embed:
     """An unknown word is an absent step."""
-    spoken = [word.casefold() for words in transcripts for word in words]
+    spoken = Counter(map(str.casefold, chain.from_iterable(transcripts)))
     vectors, width = read_word_vectors(path, set(spoken))
     if unknown := [word for word in spoken if word not in vectors]:
         logger.warning(
             "%d of %d words, such as %r, are not in %s.",
-            len(unknown),
-            len(spoken),
+            sum(spoken[word] for word in unknown),
+            spoken.total(),
             unknown[0],
             path,
         )

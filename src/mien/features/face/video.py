@@ -10,6 +10,9 @@ from mien.features.extractor import Picture
 from mien.features.face.pacing import ASSUMED_RATE, Pacer
 from mien.features.face.tracking import Face, Tracker
 
+# The last frame lasts as long as the one before it, unless that one was a freeze.
+_LONGEST_LAST_FRAME = 1.0
+
 
 class Descriptor(Protocol):
     """One choice of `--face`, for one recording."""
@@ -60,7 +63,7 @@ class VideoExtractor:
 
     def finish(self) -> Stream:
         closed, self._open = self._open, None
-        return self._rows(closed, self._time + self._frame_length)
+        return self._rows(closed, self._time + min(self._frame_length, _LONGEST_LAST_FRAME))
 
     def _rows(self, row: _Row | None, end: float) -> Stream:
         count = int(row is not None)
