@@ -44,6 +44,13 @@ def recipe_for(
     return _with_face(_with_vectors(recipe, word_vectors), landmarks, familiar)
 
 
+def with_same_grid(recipe: Recipe, card: Card) -> Recipe:
+    """The voice and face that a model left out of its corpus still shaped the corpus's steps."""
+    trained = Recipe.model_validate(card.recipe or {})
+    face = None if recipe.landmarks else recipe.face or trained.face
+    return recipe.changed(voice=trained.voice, face=face)
+
+
 def _with_vectors(recipe: Recipe, moved: PathLike | None) -> Recipe:
     if recipe.word_vectors is None:
         if moved is not None:

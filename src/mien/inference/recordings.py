@@ -1,6 +1,6 @@
 """New tables and recordings, as a corpus with the features that a model was trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -24,7 +24,7 @@ from mien.files import PathLike
 from mien.formats.registry import read_source
 from mien.formats.request import Request
 from mien.inference.card import Card
-from mien.inference.recipes import recipe_for
+from mien.inference.recipes import recipe_for, with_same_grid
 from mien.ingest.assembly import Features, follow
 from mien.ingest.media import Extracted, some_clips, with_media
 from mien.ingest.recordings import (
@@ -77,8 +77,16 @@ class Material:
         return pd.DataFrame(stretches, columns=["id", "start", "end"]).merge(predictions, on="id")
 
 
-def read_material(card: Card, inputs: Paths, **options: Unpack[Options]) -> Material:
-    """Open a corpus, or follow the model's recipe on a table or on recordings."""
+def read_material(
+    card: Card,
+    inputs: Paths,
+    keep: Callable[[Sequence[Clip]], Sequence[bool]] | None = None,
+    **options: Unpack[Options],
+) -> Material:
+    """Open a corpus, or follow the model's recipe on a table or on recordings.
+
+    `keep` says which clips of a table or of recordings are worth extracting.
+    """
     for name in options.keys() - Options.__annotations__.keys():
         raise unknown("option", name, Options.__annotations__)
     paths = as_paths(inputs)
@@ -98,9 +106,12 @@ def read_material(card: Card, inputs: Paths, **options: Unpack[Options]) -> Mate
     source = _table_source(table, recipe) if table else _recording_source(clips, card, recipe)
     source = _in_split(source, options.get("split"), paths[0])
     named = [replace(c, speaker=c.speaker or options.get("speaker")) for c in source.clips]
+    source = replace(source, clips=named)
+    if keep is not None:
+        source = some_clips(source, list(keep(named)))
     resources = Resources(options.get("jobs"), options.get("cluster"), options.get("face_models"))
-    heard = _transcribed(replace(source, clips=named), recipe, resources)
-    extracted = follow(_with_same_grid(recipe, card), heard.source, resources)
+    heard = _transcribed(source, recipe, resources)
+    extracted = follow(with_same_grid(recipe, card), heard.source, resources)
     faults = [*heard.faults, *extracted.faults]
     if not extracted.source.clips:
         raise MienError("\n".join(map(str, faults)))
@@ -134,13 +145,6 @@ def _in_split(source: Source, name: str | None, path: Path) -> Source:
     if not any(wanted):
         raise MienError(f"{path} marks no clip as {name}; leave --split out, or give the corpus.")
     return some_clips(source, wanted)
-
-
-def _with_same_grid(recipe: Recipe, card: Card) -> Recipe:
-    """The voice and face that a model left out of its corpus still shaped the corpus's steps."""
-    trained = Recipe.model_validate(card.recipe or {})
-    face = None if recipe.landmarks else recipe.face or trained.face
-    return recipe.changed(voice=trained.voice, face=face)
 
 
 def _transcribed(source: Source, recipe: Recipe, resources: Resources) -> Extracted:
