@@ -1,5 +1,4 @@
 import json
-import logging
 
 import h5py
 import numpy as np
@@ -167,8 +166,9 @@ def test_built_in_folds_are_the_sdks(data, tmp_path, caplog, corpus):
     expected = {video: split for split, videos in lists.items() for video in videos}
     assert split_videos(expected, corpus.removeprefix("cmu_"), tmp_path) == expected
     assert not caplog.records
-    split_videos([*expected, "unlisted"], corpus.removeprefix("cmu_"), tmp_path)
-    assert caplog.records[0].levelno == logging.WARNING
+    more = [*expected, "unlisted"]
+    assert split_videos(more, corpus.removeprefix("cmu_"), tmp_path) == expected
+    assert "'unlisted', are left out" in caplog.text
 
 
 def test_real_mosi_files_agree_with_its_published_table(data):

@@ -24,49 +24,39 @@ def split_videos(
 ) -> Mapping[str, Split | None]:
     """The videos to use, with their split: from a file in `folder`, or else the standard one."""
     files = [path for pattern in _PATTERNS for path in sorted(folder.glob(pattern))]
-    if not files:
-        return _built_in(videos, corpus, folder)
-    path = next((path for path in files if corpus and corpus in path.name), files[0])
-    listed = _read(path)
-    found = {video: listed[video] for video in videos if video in listed}
-    if not found:
-        raise MienError(f"{path} lists none of the labelled videos; replace or remove it.")
+    if files:
+        path = next((path for path in files if corpus and corpus in path.name), files[0])
+        listed, origin = _read(path), str(path)
+        if listed.keys().isdisjoint(videos):
+            raise MienError(f"{path} lists none of the labelled videos; replace or remove it.")
+    else:
+        listed, origin = _built_in(videos, corpus, folder), f"{corpus}'s standard split"
+        if not listed:
+            return dict.fromkeys(videos)
     if unlisted := [video for video in videos if video not in listed]:
         logger.warning(
             "%d videos, such as %r, are left out: %s has them in no fold.",
-            *(len(unlisted), unlisted[0], path),
+            *(len(unlisted), unlisted[0], origin),
         )
-    return found
+    return {video: listed[video] for video in videos if video in listed}
 
 
-def digest(video: str) -> str:
-    return hashlib.sha256(video.encode()).hexdigest()[:8]
-
-
-def _built_in(
-    videos: Collection[str], corpus: str | None, folder: Path
-) -> Mapping[str, Split | None]:
-    """mien knows the held-out videos by their digests, and only how many train."""
+def _built_in(videos: Collection[str], corpus: str | None, folder: Path) -> dict[str, Split]:
+    """The standard split of those videos that it lists, unless it holds none of them out."""
     known = json.loads((resources.files("mien.formats") / "standard_folds.json").read_bytes())
     if corpus not in known:
-        return dict.fromkeys(videos)
-    held_out = {key: split for split in SPLITS[1:] for key in known[corpus][split].split()}
-    found = {video: held_out.get(digest(video), "train") for video in videos}
-    training = sum(split == "train" for split in found.values())
-    if training == len(found):
+        return {}
+    split_of = {digest: split for split in SPLITS for digest in known[corpus][split].split()}
+    digests = {video: hashlib.sha256(video.encode()).hexdigest()[:8] for video in videos}
+    listed = {video: split_of[digest] for video, digest in digests.items() if digest in split_of}
+    if set(listed.values()) <= {"train"}:
         logger.warning(
             "No video in %s is in %s's standard validation or test fold, so mien makes its own"
             " split; to set one, add a folds.json.",
             *(folder, corpus),
         )
-        return dict.fromkeys(videos)
-    if training > known[corpus]["training_videos"]:
-        logger.warning(
-            "%d videos train, but %s's standard fold lists %d; to leave the others out, copy the"
-            " SDK's *_std_folds.py into %s. Validation and test are standard either way.",
-            *(training, corpus, known[corpus]["training_videos"], folder),
-        )
-    return found
+        return {}
+    return listed
 
 
 def _read(path: Path) -> dict[str, Split]:
