@@ -4,7 +4,7 @@ import pytest
 
 from mien import MienError
 from mien.formats.csv_output import write_csv
-from mien.formats.tables import read_table
+from mien.formats.table_reading import read_table
 
 CLEAN = (
     'id,start,score,transcript\n007,62.5,1.5,"café, s’il; vous plaît"\nb,0,-2.25,NA\nc,1,,null\n'
@@ -73,6 +73,7 @@ def test_numbers_with_any_header_or_none(tmp_path, text):
         ("Title\nid,score\na,1\n\nb,high\n", "row 5: 'high' in column 'score' is not a number"),
         ("id,score\na,1\nb,2,3\n", "row 3: it has more cells"),
         ('id,score\na,"1,234"\n', "row 2: .* decimals or thousands"),
+        ("id;score\na;1,5\nb;1.234\n", "row 3: .* decimals or thousands"),
         ("id,score,score\na,1,2\n", "2 columns named 'score'"),
         ("id,SCORE,Score\na,1,2\n", "'score' twice"),
         ('id\tsaid\tscore\na\t"so\t1\nb\tno"\t2\n', "row 2: a quotation mark in 'said' is open"),

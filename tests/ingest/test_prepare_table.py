@@ -1,4 +1,5 @@
 import gzip
+import shutil
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def test_numbers_are_regressed_and_an_empty_cell_is_unlabelled(prepare):
 
 
 def test_text_is_classified_whatever_its_case(prepare):
-    corpus = prepare(labelled("sad", "Happy", " SAD ", "sad"), targets=["y"])
+    corpus = prepare(labelled("sad", "Happy", " SAD. ", "sad"), targets=["y"])
     assert corpus.task.targets[0].classes == ("Happy", "sad")
     assert corpus.labels[:, 0].tolist() == [1, 0, 1, 1]
 
@@ -122,8 +123,64 @@ def test_an_accent_may_be_a_character_of_its_own(prepare):
 
 
 def test_a_row_on_no_side_is_reported(prepare, caplog):
-    prepare(labelled("1", "2", "3", "4") + "\nTotal,,10", targets=["y"])
-    assert "such as 'Total', have no split" in caplog.text
+    prepare(labelled("1", "2", "3", "4") + "\ne,,10", targets=["y"])
+    assert "such as 'e', have no split" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,10",
+        ",\nMean:,2.5\nSD,1.3\nMax,4",
+        "N,4\nAVERAGE,250%",
+        "\n* rated twice, by Ann, and once by Bo",
+        "Grand total,10\nAll ratings are from May.",
+    ],
+)
+def test_totals_and_notes_under_the_table_are_no_clips(prepare, caplog, footer):
+    corpus = prepare(f"id,y\na,1\nb,2\nc,3\nd,4\n{footer}", targets=["y"], distinct_speakers=True)
+    assert corpus.clips["id"].tolist() == list("abcd")
+    assert "totals or notes" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,y\na,1\nMax,2",
+        "id,speaker\na,ann\nmean,bo",
+        "y,id\npoor,a\naverage,1\naverage,2",
+        "id,y\na,1\nthe new one.mp4,",
+        "id,y\na,1\n#2,",
+        "said,id\nso,a\n*laughs* well,b",
+    ],
+)
+def test_a_last_clip_that_only_resembles_them_is_kept(prepare, table):
+    assert len(prepare(table)) == table.count("\n")
+
+
+def test_a_killed_run_leaves_its_temporary_corpus_only_until_the_next(
+    prepare, tmp_path, monkeypatch
+):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    first = prepare("id\na")
+    (held,) = temporary.iterdir()
+    shutil.copytree(held, held.with_name(f"{held.name}-killed"))
+    prepare("id\nb")
+    assert list(temporary.iterdir()) == [held]
+    assert first.clips["id"].tolist() == ["a"]
+    del first
+    assert not any(temporary.iterdir())
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize(("dtype", "order"), [(">f8", "F"), ("<i2", "C"), ("?", "F")])
+def test_arrays_are_read_as_numpy_wrote_them(prepare, tmp_path, version, dtype, order):
+    rows = np.array([[0, 1, 2], [3, 0, 5]], dtype, order=order)
+    with (tmp_path / "f.npy").open("wb") as file:
+        np.lib.format.write_array(file, rows, version)
+    corpus = prepare("id,f\na,f.npy", features=["f"])
+    np.testing.assert_array_equal(corpus.modalities["f"].values, rows)
 
 
 def test_a_class_that_a_made_split_holds_out_is_reported(prepare, caplog):
@@ -181,6 +238,11 @@ def test_a_row_of_missing_values_keeps_its_place_and_is_counted(prepare, caplog)
     assert "4 NaN or infinite values of 'f'" in caplog.text
 
 
+def test_a_total_under_features_is_no_step(prepare):
+    corpus = features_of(prepare, ",u,v\n0,1,2\n1,3,4\n,,\nTotal,4,6\n")
+    assert corpus.modalities["f"].values.tolist() == [[1, 2], [3, 4]]
+
+
 def test_the_tables_of_extract_keep_their_absent_steps(prepare):
     face = features_of(prepare, "time,present,u\n0,1,5\n1,0,\n").modalities["f"]
     assert (face.layout.columns, face.present.tolist()) == (("u",), [True, False])
@@ -226,5 +288,5 @@ def test_words_are_looked_up_without_regard_to_case(prepare):
 
 def test_a_pickled_array_is_not_loaded(prepare):
     np.savez("x.npz", a=np.array([print], dtype=object))
-    with pytest.raises(MienError, match="allow_pickle"):
+    with pytest.raises(MienError, match="is pickled"):
         prepare("id\na")

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +39,10 @@ def encode(columns: Mapping[str, Column], kind: Kind | None = None) -> tuple[Tas
     return Task(kind=kind, targets=targets), stacked
 
 
+@lru_cache(MAX_CLASSES)
 def class_key(name: str) -> str:
-    """What the spellings of one class have in common."""
-    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
+    """What the spellings of one class have in common: `Glad.` is `glad`."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def untrained_class(

@@ -4,11 +4,12 @@ import io
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mien.formats.limits import reading
 from mien.formats.sheets import read_text
-from mien.formats.tables import Table
+from mien.formats.tables import Table, columns_of
 
 _ATTRIBUTE = re.compile(r"""^[ \t]*@attribute[ \t]+('.*?'|".*?"|\S+)[ \t]+(\S+)""", re.I | re.M)
 _NUMERIC = {"numeric", "real", "integer"}
@@ -42,6 +43,6 @@ def read_arff(path: Path) -> Table:
             raise ValueError(
                 f"its rows have {cells.shape[1]} values for {len(set(names))} attributes"
             )
-    kept = [column for column, numeric in enumerate(is_numeric) if numeric or column == 0]
-    cells.index += 1
-    return Table(path, cells[kept].set_axis([names[column] for column in kept], axis=1), ",")
+    columns = zip(names, columns_of(cells), [True, *is_numeric[1:]], strict=True)
+    kept = {name: column for name, column, is_kept in columns if is_kept}
+    return Table(path, kept, np.arange(len(cells)) + 1, ",")

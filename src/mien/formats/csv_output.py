@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mien.files import replacing_file
@@ -23,8 +24,8 @@ def escaped(table: pd.DataFrame) -> pd.DataFrame:
     """`table` with an apostrophe before each cell or header that would start a formula."""
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        if risky := {cell for cell in table[name].unique() if escape(cell) is not cell}:
-            safe[name] = [escape(cell) if cell in risky else cell for cell in table[name].tolist()]
+        if risky := {c: escape(c) for c in table[name].unique() if escape(c) is not c}:
+            safe[name] = np.array([risky.get(c, c) for c in table[name].tolist()], object)
     return safe.rename(columns=escape)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from mien.corpus.stream import Stream
-from mien.formats.tables import read_table
+from mien.formats.table_reading import read_table
 from mien.formats.timed_rows import table_stream
 
 

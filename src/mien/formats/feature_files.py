@@ -6,8 +6,8 @@ from typing import Protocol
 from mien.corpus.stream import Floats, Layout, Stream
 from mien.errors import MienError, unknown
 from mien.formats import covarep, facet, openface, opensmile
-from mien.formats.limits import read_head
 from mien.formats.npy import read_npy
+from mien.formats.sheets import read_head
 from mien.formats.tables import column_key
 from mien.formats.timed_rows import read_timed_table, row_times, table_stream, value_columns
 

@@ -15,7 +15,6 @@ MAX_EXPANSION = 1_000
 MAX_TEXT_BYTES = 2 << 30
 """A table, ARFF file or TextGrid, which is read whole."""
 _ALWAYS_ALLOWED = 256 << 20
-_HEAD_BYTES = 1 << 14
 
 
 def check_file(path: Path) -> None:
@@ -32,24 +31,18 @@ def check_text(path: Path) -> None:
         )
 
 
-def read_head(path: Path) -> str:
-    """The start of a file, to know its format by: its ASCII reads the same in any encoding."""
-    check_file(path)
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES).replace(b"\0", b"")
-    return head.decode("latin1").lstrip("\xef\xbb\xbf\xff\xfe")
-
-
 def check_array(path: Path, shape: Sequence[int], item_size: int) -> None:
     """Refuse an array, before it is allocated, that `path` claims but could not sensibly hold."""
     _check_claim(path, math.prod(shape) * item_size, MAX_ARRAY_BYTES)
 
 
-def check_archive(path: Path) -> None:
-    """Refuse a zip archive that would expand beyond reason."""
+def open_archive(path: Path) -> zipfile.ZipFile:
+    """A zip archive, unless it would expand beyond reason."""
     check_file(path)
-    with reading(path, "an archive"), zipfile.ZipFile(path) as archive:
-        _check_claim(path, sum(member.file_size for member in archive.infolist()), math.inf)
+    with reading(path, "an archive"):
+        archive = zipfile.ZipFile(path)
+    _check_claim(path, sum(member.file_size for member in archive.infolist()), math.inf)
+    return archive
 
 
 def _check_claim(path: Path, claimed: int, most: float) -> None:

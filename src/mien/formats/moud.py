@@ -11,9 +11,10 @@ from mien.corpus.clip import Clip
 from mien.corpus.labels import encode
 from mien.corpus.source import Record, Source
 from mien.errors import MienError
-from mien.formats.limits import read_head
 from mien.formats.request import Request
-from mien.formats.tables import Table, column_key, read_table
+from mien.formats.sheets import read_head
+from mien.formats.table_reading import read_table
+from mien.formats.tables import Table, column_key
 
 logger = logging.getLogger(__name__)
 

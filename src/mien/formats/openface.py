@@ -19,8 +19,8 @@ _NO_FEATURES = {"frame", "face_id", "timestamp", "confidence", "success"}
 
 
 def from_table(table: Table) -> Stream:
-    path, cells = table.path, table.cells.rename(columns=column_name)
-    if cells.empty or not cells.columns.is_unique:
+    path, cells = table.path, {column_name(name): own for name, own in table.cells.items()}
+    if not len(table) or len(cells) < len(table.cells):
         raise MienError(f"{path} has no frames, or a column twice; run OpenFace again.")
     table = replace(table, cells=cells)
     if "face_id" in table and len(set(table.seconds("timestamp"))) < len(table):

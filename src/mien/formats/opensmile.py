@@ -2,17 +2,19 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
 
-from mien.corpus.stream import Stream
+from mien.corpus.stream import Floats, Indices, Seconds, Stream
 from mien.errors import MienError
 from mien.formats.arff import is_arff, read_arff
-from mien.formats.limits import read_head
-from mien.formats.tables import Table, column_key, read_table
-from mien.formats.timed_rows import row_times, table_stream, value_columns
+from mien.formats.sheets import read_head
+from mien.formats.table_reading import read_table
+from mien.formats.tables import Table, column_key
+from mien.formats.timed_rows import in_time, layout_of, row_times, value_columns
 
 logger = logging.getLogger(__name__)
 
@@ -43,11 +45,15 @@ def read_instances(path: Path) -> dict[str, Stream]:
     names = (
         [(cell or "").strip("'") for cell in table.text(column)] if column else [""] * len(table)
     )
-    rows = pd.Series(names).groupby(names, sort=False).indices
-    instances = {
-        _id(str(name)): _last_run(table.rows(np.asarray(own))) for name, own in rows.items()
-    }
-    if len(instances) < len(rows):
+    columns, times = feature_columns(table), row_times(table)
+    layout, values = layout_of(tuple(columns)), table.matrix(columns)
+    groups, instances = pd.Series(names).groupby(names, sort=False).indices, {}
+    for name, rows in groups.items():
+        run = _last_run(np.asarray(rows), values, times, path)
+        numbered = replace(table, cells={}).rows(run)
+        clock = None if times is None else in_time(numbered, times[run])[1]
+        instances[_id(str(name))] = Stream(layout, values[run], clock)
+    if len(instances) < len(groups):
         raise MienError(f"{path} has recordings of one name in several folders; rename them.")
     return instances
 
@@ -65,19 +71,12 @@ def _id(name: str) -> str:
     return re.sub(r"(?i)\.(wav|flac|mp3|ogg|opus|m4a|mp4)$", "", PureWindowsPath(name).name)
 
 
-def _last_run(table: Table) -> Stream:
+def _last_run(rows: Indices, values: Floats, times: Seconds | None, path: Path) -> Indices:
     """openSMILE appends to its output, so running it again repeats a recording's rows."""
-    columns, times = feature_columns(table), row_times(table)
     if times is None:
-        rows = table.matrix(columns)
-        is_repeated = np.array_equal(rows[1:], rows[:-1], equal_nan=True)
-        return table_stream(table.rows(slice(1 if is_repeated else None)), columns, None)
-    restarts = np.flatnonzero(np.diff(times) <= 0) + 1
-    last = slice(int(restarts.max(initial=0)), None)
-    if len(restarts):
-        rows = table.matrix(columns)
-        if not np.array_equal(rows[: restarts[0]], rows[last], equal_nan=True):
-            logger.warning(
-                "%s holds runs that differ under one name; the last is used.", table.path
-            )
-    return table_stream(table.rows(last), columns, times[last])
+        is_repeated = np.array_equal(values[rows[1:]], values[rows[:-1]], equal_nan=True)
+        return rows[:1] if is_repeated else rows
+    first, *later = np.split(rows, np.flatnonzero(np.diff(times[rows]) <= 0) + 1)
+    if later and not np.array_equal(values[first], values[later[-1]], equal_nan=True):
+        logger.warning("%s holds runs that differ under one name; the last is used.", path)
+    return later[-1] if later else first

@@ -12,7 +12,7 @@ from mien.corpus.clip import Clip, Split
 from mien.corpus.source import Record, Source
 from mien.corpus.stream import Floats
 from mien.errors import MienError
-from mien.formats.limits import read_head, reading
+from mien.formats.limits import reading
 from mien.formats.published import (
     MOSEI_EMOTIONS,
     POM_TRAITS,
@@ -52,9 +52,9 @@ _CLIP_ID = re.compile(r"(.+)\$_\$(.*)|(.+)\[(\d+)\]|(.{11})_(\d+)")
 def recognises(path: Path) -> bool:
     if not path.is_file():
         return False
-    return path.suffix.lower() in (".pkl", ".pickle") or bool(
-        re.match("\x80[\x02-\x05]", read_head(path))
-    )
+    with reading(path, "a table or a pickle"), path.open("rb") as file:
+        has_protocol = re.match(b"\x80[\x02-\x05]", file.read(2))
+    return path.suffix.lower() in (".pkl", ".pickle") or bool(has_protocol)
 
 
 def read(path: Path, request: Request) -> Source:

@@ -35,6 +35,8 @@ def read_ratings(path: Path, targets: Sequence[str]) -> Stream:
     table = read_timed_table(path)
     if (times := row_times(table)) is None:
         raise MienError(f"{path} has no `time` column; add one, in seconds.")
+    if not len(table):
+        logger.warning("%s has no rows, so its clip is unlabelled.", path)
     order, clock = in_time(table, times)
     columns = value_columns(table)
     only_raters = len(targets) == 1 and all(re.fullmatch(_RATER, column_key(c)) for c in columns)

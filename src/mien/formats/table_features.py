@@ -15,9 +15,9 @@ from mien.corpus.stream import Stream
 from mien.errors import MienError
 from mien.formats import opensmile
 from mien.formats.feature_files import array_stream, read_features, take_reliability
-from mien.formats.limits import read_head
 from mien.formats.npy import Archive
 from mien.formats.request import Request
+from mien.formats.sheets import read_head
 from mien.formats.tables import Table
 
 logger = logging.getLogger(__name__)

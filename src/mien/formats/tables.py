@@ -1,32 +1,30 @@
-"""The one way to read a table, however it was saved."""
+"""A table that has been read: its columns as text, paths, numbers or times."""
 
-import io
 import os
-import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mien.corpus.labels import class_key
+from mien.corpus.stream import Indices
 from mien.errors import MienError, unknown
+from mien.formats import cells
 from mien.formats.csv_output import unescape
-from mien.formats.limits import check_array, reading
-from mien.formats.sheets import find_header, is_data, read_text, read_workbook
 
-_NOT_A_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
-_CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
-_THOUSANDS = r"[+-]?[1-9]\d{0,2},\d{3}"
-_DRESSED_NUMBER = r"[-+$€£(]*\d[\d.,'’ \u00a0\u202f]*[%$€£)]?"
+Cells = NDArray[Any]
+"""Numbers, or text as objects. An empty cell is NaN in either."""
 
 
-column_key = class_key
-"""What the spellings of one header have in common."""
+@lru_cache(1 << 14)
+def column_key(name: str) -> str:
+    """What the spellings of one header have in common."""
+    return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
 @dataclass(frozen=True)
@@ -34,21 +32,22 @@ class Table:
     """Cells under their headers. Any letter case finds a column."""
 
     path: Path
-    cells: pd.DataFrame
-    """Indexed by row number, as a spreadsheet shows it."""
+    cells: Mapping[str, Cells]
+    row_numbers: Indices
+    """As a spreadsheet shows them."""
     separator: str
     empty_rows: tuple[int, ...] = ()
     """The rows that are left out because all their cells are empty, other than blank lines."""
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.row_numbers)
 
     def __contains__(self, column: object) -> bool:
         return column_key(str(column)) in map(column_key, self.columns)
 
     @property
     def columns(self) -> list[str]:
-        return list(self.cells.columns)
+        return list(self.cells)
 
     def header(self, column: str) -> str:
         """The header of `column` as the file spells it. Its exact spelling comes first."""
@@ -63,19 +62,24 @@ class Table:
                 raise MienError(f"{self.path} has {column!r} twice, as {names}; rename one.")
 
     def rows(self, which: slice | np.ndarray) -> Self:
-        return replace(self, cells=self.cells.iloc[which])
+        kept = {name: column[which] for name, column in self.cells.items()}
+        return replace(self, cells=kept, row_numbers=self.row_numbers[which])
 
     def with_empty_rows(self) -> Self:
-        return replace(self, cells=self.cells.reindex(self.cells.index.union([*self.empty_rows])))
+        if not self.empty_rows:
+            return self
+        places = self.row_numbers.searchsorted(self.empty_rows)
+        filled = {name: np.insert(column, places, np.nan) for name, column in self.cells.items()}
+        numbers = np.insert(self.row_numbers, places, self.empty_rows)
+        return replace(self, cells=filled, row_numbers=numbers, empty_rows=())
 
     def fault(self, position: int, problem: str) -> MienError:
         """The error for a problem in the row at `position`."""
-        return MienError(f"{self.path}, row {self.cells.index[position]}: {problem}")
+        return MienError(f"{self.path}, row {self.row_numbers[position]}: {problem}")
 
     def text(self, column: str) -> list[str | None]:
         """Cells without the spaces around them, and None where empty."""
-        cells = self.cells[self.header(column)].fillna("").tolist()
-        return [unescape(str(cell).strip()) or None for cell in cells]
+        return [unescape(cell) or None for cell in as_typed(self.cells[self.header(column)])]
 
     def paths(self, column: str, *, check: bool = True) -> list[Path | None]:
         """A column of paths, which are relative to the table."""
@@ -89,122 +93,64 @@ class Table:
 
     def holds_numbers(self, column: str) -> bool:
         """Whether at least half of the filled cells are meant as numbers, as `50%` is."""
-        numbers, words = self._parse(column)
-        cells = self.cells[self.header(column)].astype(str).str.strip()
-        meant = ~np.isnan(numbers) | cells.str.fullmatch(_DRESSED_NUMBER, na=False).to_numpy(bool)
-        return bool(np.count_nonzero(meant) >= np.count_nonzero(words & ~meant))
+        filled = [c for c in as_typed(self.cells[self.header(column)]) if not cells.is_empty(c)]
+        return 2 * sum(map(cells.is_meant_as_number, filled)) >= len(filled)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column of numbers, with NaN where empty."""
-        numbers, words = self._parse(column)
-        if words.any():
-            position = int(words.argmax())
-            cell = self.text(column)[position]
-            raise self.fault(
-                position, f"{cell!r} in column {column!r} is not a number; correct or empty it."
-            )
-        return numbers
-
-    def matrix(self, columns: Sequence[str]) -> NDArray[np.float32]:
-        """(rows, columns) of numbers."""
-        cells = self.cells[list(columns)]
-        unparsed = cells.select_dtypes(exclude=["number", "bool"]).columns
-        cells = cells.assign(**{column: self.numbers(column) for column in unparsed})
-        with np.errstate(over="ignore"):
-            return cells.to_numpy(np.float32)
+        return self._parsed(column, cells.number)
 
     def seconds(self, column: str) -> NDArray[np.float64]:
         """A column of seconds, which may be written as `00:01:02,500`."""
-        cells = self.cells[self.header(column)]
-        if pd.api.types.is_numeric_dtype(cells):
-            return cells.to_numpy(np.float64)
-        plain = cells.fillna("").astype(str).map(_without_colons).to_frame()
-        return replace(self, cells=plain).numbers(column)
+        return self._parsed(column, cells.seconds)
 
-    def _parse(self, column: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """A column's numbers, and where it holds something else."""
-        cells = self.cells[self.header(column)]
-        if pd.api.types.is_numeric_dtype(cells):
-            return cells.to_numpy(np.float64), np.zeros(len(cells), bool)
-        text = cells.fillna("").astype(str).str.strip().str.replace("\u2212", "-")
-        commas = text.str.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?").to_numpy(bool)
-        if commas.any() and self.separator != ";" and text[commas].str.fullmatch(_THOUSANDS).all():
+    def matrix(self, columns: Sequence[str]) -> NDArray[np.float32]:
+        """(rows, columns) of numbers."""
+        with np.errstate(over="ignore"):
+            stacked = np.array(list(map(self.numbers, columns)), np.float32)
+        return stacked.reshape(len(columns), len(self)).T
+
+    def _parsed(self, column: str, parse: Callable[[str], float | None]) -> NDArray[np.float64]:
+        own = self.cells[self.header(column)]
+        if own.dtype != object:
+            return own.astype(np.float64, copy=False)
+        typed = as_typed(own)
+        numbers = list(map(parse, typed))
+        if None in numbers:
+            position = numbers.index(None)
+            problem = f"{typed[position]!r} in column {column!r} is not a number"
+            remedy = "correct or empty it" if any(numbers) else "correct or delete the column"
+            raise self.fault(position, f"{problem}; {remedy}.")
+        self._check_marks(column, typed)
+        return np.array(numbers, np.float64)
+
+    def _check_marks(self, column: str, typed: list[str]) -> None:
+        """`1,234` is in doubt unless commas are known to mark decimals, and then `1.234` is."""
+        if not (commas := [cell for cell in typed if "," in cell and ":" not in cell]):
+            return
+        doubtful = commas
+        if self.separator == ";" or not all(map(cells.may_be_thousands, commas)):
+            doubtful = [cell for cell in typed if "." in cell]
+        if doubtful and all(map(cells.may_be_thousands, doubtful)):
             raise self.fault(
-                int(commas.argmax()),
-                f"the comma of {text[commas].iloc[0]!r} in column {column!r} could mark decimals"
-                " or thousands; write the number without it.",
+                typed.index(doubtful[0]),
+                f"the mark in {doubtful[0]!r} of column {column!r} could set off decimals or"
+                " thousands; write the column with decimal points and no other marks.",
             )
-        pointed = text.mask(commas, text.str.replace(",", "."))
-        numbers = pd.to_numeric(pointed, errors="coerce").to_numpy(np.float64)
-        return numbers, np.isnan(numbers) & ~text.str.casefold().isin(_NOT_A_NUMBER).to_numpy()
 
 
-def read_table(path: Path, *, keys: Collection[str] = (), numeric: bool = False) -> Table:
-    """Read a workbook's first sheet, or text with any common separator.
-
-    Args:
-        path: The file.
-        keys: Headers, as lower-case letters, by any of which to know the header row under a title.
-        numeric: Parse numbers while reading, which is far faster but turns `007` into 7.
-    """
-    text = read_workbook(path) if path.suffix.lower() == ".xlsx" else read_text(path)
-    with reading(path, "a table"):
-        separator, sample, top = find_header(text, keys)
-        header = [name.strip() for name in sample[top]]
-        if is_data(header):
-            header, top = [str(position) for position in range(len(header))], top - 1
-        # With a column to spare, a row that is too long is seen instead of being cut or shifted.
-        width = max(map(len, sample)) + 1
-        check_array(path, (max(text.count("\n"), text.count("\r")), width), 8)
-        cells = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator,
-            names=range(width),
-            skiprows=top + 1,
-            dtype=None if numeric else object,
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-    cells.index += top + 2
-    is_empty = np.asarray(cells.isna().to_numpy().all(axis=1))
-    lines = text.splitlines() if numeric and is_empty.any() else []
-    empty_rows = tuple(
-        row for row in cells.index[is_empty] if "".join(lines[row - 1 : row]).strip()
-    )
-    table = _under_headers(Table(path, cells[~is_empty], separator, empty_rows), header)
-    if separator == "\t" and not numeric:
-        _check_quotes(table)
-    return table
+def columns_of(frame: pd.DataFrame) -> list[Cells]:
+    """Taking them from pandas one by one is slow, so a frame of numbers goes whole."""
+    is_number = [dtype.kind in "fiub" for dtype in frame.dtypes]
+    if all(is_number):
+        return list(frame.to_numpy(np.float64).T)
+    kinds = (np.float64 if number else object for number in is_number)
+    return [frame[name].to_numpy(kind) for name, kind in zip(frame, kinds, strict=True)]
 
 
-def _under_headers(table: Table, header: list[str]) -> Table:
-    beyond = table.cells.iloc[:, len(header) :].notna().to_numpy().any(axis=1)
-    if beyond.any():
-        raise table.fault(
-            int(beyond.argmax()),
-            f"it has more cells than the header; put quotes around text with {table.separator!r}.",
-        )
-    named = {position: name for position, name in enumerate(header) if name}
-    for name, count in Counter(named.values()).items():
-        if count > 1:
-            raise MienError(f"{table.path} has {count} columns named {name!r}; rename them.")
-    cells = table.cells[list(named)].set_axis(list(named.values()), axis="columns")
-    return replace(table, cells=cells)
-
-
-def _check_quotes(table: Table) -> None:
-    """Tabbed text is often written unquoted, where a stray mark swallows rows up to the next."""
-    for column in table.columns:
-        for position, cell in enumerate(table.text(column)):
-            if "\t" in (cell or "").partition("\n")[2]:
-                raise table.fault(position, f"a quotation mark in {column!r} is open; close it.")
-
-
-def _without_colons(cell: str) -> str:
-    if not (match := _CLOCK_TIME.fullmatch(cell.strip())):
-        return cell
-    hours, minutes, seconds = match.groups("0")
-    return repr(round(3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", ".")), 9))
+def as_typed(column: Cells) -> list[str]:
+    """Cells as text, without the spaces around them."""
+    return [
+        "" if cell != cell else f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
+        for cell in column.tolist()
+    ]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ import pandas as pd
 from mien.corpus import clocks
 from mien.corpus.stream import Flags, Layout, Seconds, Stream
 from mien.formats.limits import reading
-from mien.formats.sheets import letters
-from mien.formats.tables import Table, column_key, read_table
+from mien.formats.margins import letters
+from mien.formats.table_reading import read_table
+from mien.formats.tables import Table, column_key
 
 # Headers, as their letters alone.
 _TIME = re.compile(
@@ -33,9 +35,9 @@ def row_times(table: Table) -> Seconds | None:
         return None
     column = "time" if "time" in table else columns[0]
     cells = table.cells[table.header(column)]
-    if len(cells) and " days " in str(cells.iloc[0]):  # As pandas writes a duration.
+    if len(cells) and " days " in str(cells[0]):  # As pandas writes a duration.
         with reading(table.path, "a table with times"):
-            return np.asarray(pd.to_timedelta(cells).dt.total_seconds(), np.float64)
+            return np.asarray(pd.to_timedelta(cells).total_seconds(), np.float64)
     named = _TIME.fullmatch(letters(column))
     return table.seconds(column) / (1000 if named and named["ms"] else 1)
 
@@ -56,10 +58,17 @@ def table_stream(
 ) -> Stream:
     """`columns` of `table`, in the order of `times`, which has one for each row."""
     order, clock = (slice(None), None) if times is None else in_time(table, times)
-    keys = Counter(map(column_key, columns))
-    layout = Layout(columns=tuple(c if keys[column_key(c)] > 1 else column_key(c) for c in columns))
     values = table.matrix(columns)[order]
-    return Stream(layout, values, clock, None if present is None else present[order])
+    return Stream(
+        layout_of(tuple(columns)), values, clock, None if present is None else present[order]
+    )
+
+
+@lru_cache
+def layout_of(columns: tuple[str, ...]) -> Layout:
+    """Headers in lower case, other than those that differ by case alone."""
+    keys = Counter(map(column_key, columns))
+    return Layout(columns=tuple(c if keys[column_key(c)] > 1 else column_key(c) for c in columns))
 
 
 def in_time(table: Table, times: Seconds) -> tuple[slice | np.ndarray, Seconds | None]:

@@ -19,8 +19,10 @@ from mien.corpus.task import Task
 from mien.errors import MienError
 from mien.formats.ratings import frame_task, label_column, rater_columns, read_ratings
 from mien.formats.request import Request
+from mien.formats.sheets import is_workbook
 from mien.formats.table_features import read_modality
-from mien.formats.tables import Table, column_key, read_table
+from mien.formats.table_reading import read_table
+from mien.formats.tables import Table, column_key
 from mien.formats.textgrid import is_textgrid, read_textgrid
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ def recognises(path: Path) -> bool:
 def read(path: Path, request: Request) -> Source:
     table = read_table(path, keys={"id", "media"})
     clips = _clips(table)
+    if not clips:
+        raise MienError(f"{path} has no clips under its header; add at least one row.")
     task, labels = _labels(table, request)
     # A class that only the held-out clips have is nearly always a typing slip.
     if untrained := untrained_class(task, labels, clips):
@@ -66,7 +70,8 @@ def read(path: Path, request: Request) -> Source:
 def _fields(table: Table) -> dict[str, list[Any]]:
     """The columns that are fields of a clip."""
     if "id" not in table and "media" not in table:
-        raise MienError(f"{table.path} has no `id` or `media` column; add one to its header.")
+        sheet = " on its first sheet" if is_workbook(table.path) else ""
+        raise MienError(f"{table.path} has no `id` or `media` column{sheet}; add one.")
     columns: dict[str, list[Any]] = {
         name: table.text(name) for name in ("id", "split", "group", "transcript") if name in table
     }
@@ -93,7 +98,7 @@ def _clips(table: Table) -> list[Clip]:
         except MienError as error:
             raise table.fault(row, str(error)) from error
         if (first := row_of.setdefault(clip.id, row)) != row:
-            earlier = table.cells.index[first]
+            earlier = table.row_numbers[first]
             raise table.fault(row, f"id {clip.id!r} is also in row {earlier}; make ids unique.")
         clips.append(clip)
     return clips
