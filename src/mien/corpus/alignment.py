@@ -10,7 +10,7 @@ from mien.corpus import clocks
 from mien.corpus.clip import Clip
 from mien.corpus.resampling import resample
 from mien.corpus.source import Record
-from mien.corpus.stream import Floats, Seconds, Stream, Word
+from mien.corpus.stream import Floats, Seconds, Stream
 from mien.errors import MienError
 
 Step = Literal["word"] | float | None
@@ -32,7 +32,8 @@ class Aligned:
 
     grid: Seconds
     streams: dict[str, Stream]
-    words: Sequence[Word]
+    words: Sequence[str]
+    word_times: Seconds
     ratings: Floats | None
 
 
@@ -72,13 +73,15 @@ def align(clip: Clip, record: Record, step: Step) -> Aligned:
         rated = on_grid(record.ratings)
         assert rated.present is not None
         ratings = np.where(rated.present[:, None], rated.values, np.float32("nan"))
-    words = record.words or _spread(record.untimed_words, start, end)
-    return Aligned(grid, {name: on_grid(s) for name, s in streams.items()}, words, ratings)
+    streams = {name: on_grid(stream) for name, stream in streams.items()}
+    return Aligned(grid, streams, *_words(record, start, end), ratings)
 
 
-def _spread(words: Sequence[str], start: float, end: float) -> list[Word]:
-    spans = clocks.evenly(len(words), start, end).tolist()
-    return [Word(text, *span) for text, span in zip(words, spans, strict=True)]
+def _words(record: Record, start: float, end: float) -> tuple[Sequence[str], Seconds]:
+    if not record.words:
+        return record.untimed_words, clocks.evenly(len(record.untimed_words), start, end)
+    times = [[word.start for word in record.words], [word.end for word in record.words]]
+    return [word.text for word in record.words], np.array(times).T
 
 
 def _clocks(streams: Iterable[Stream | None]) -> list[Seconds]:
@@ -89,6 +92,8 @@ def _clocks(streams: Iterable[Stream | None]) -> list[Seconds]:
 
 def _extent(clip: Clip, record: Record, step: Step) -> tuple[float, float]:
     """The clip's stretch, or else what its streams cover. With no clock, a step lasts a second."""
+    if clip.start is not None and clip.end is not None:
+        return clip.start, clip.end
     spans = [
         (stream.intervals[0, 0], stream.intervals[:, 1].max())
         for stream in record.streams.values()
@@ -121,8 +126,8 @@ def _grid(record: Record, step: Step, start: float, end: float) -> Seconds:
     ticking = _clocks([record.ratings, *record.streams.values()])
     if isinstance(step, float):
         for clock in () if record.regular else ticking:
-            if clocks.same_rate(clocks.rate_of(clock), step):
-                grid = clocks.continued(clock, start, end)
+            if clocks.same_rate(rate := clocks.rate_of(clock), step):
+                grid = clocks.continued(clock, rate, start, end)
                 inside = (grid[:, 0] > start - 0.5 / step) & (grid[:, 0] < end - clocks.TOLERANCE)
                 if inside.any():
                     return grid[inside]

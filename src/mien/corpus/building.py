@@ -2,8 +2,10 @@
 
 import logging
 import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from mien.corpus.store import CorpusManifest, Store
 from mien.corpus.stream import Stream
 from mien.corpus.writer import Writer
 from mien.errors import MienError
-from mien.files import replacing_folder
+from mien.files import recover, replacing_folder, scratch_in
 from mien.progress import track
 
 logger = logging.getLogger(__name__)
@@ -33,15 +35,11 @@ def build(
     recipe: dict[str, JsonValue] | None = None,
     sparse: Collection[str] = (),
 ) -> Store:
-    """Align and store `source` in `folder`, or else in a scratch folder that the store owns.
+    """Align and store `source` in `folder`, or else in a scratch folder that goes with the store.
 
     Missing values are counted. They are also warned of, unless they are by design: in a `sparse`
     modality, or in rows that the source marks as absent.
     """
-    owner = None
-    if folder is None:
-        owner = tempfile.TemporaryDirectory(prefix="mien-")
-        folder = Path(owner.name) / "corpus"
     _check_ids(source)
     if untrained := untrained_class(source.task, source.labels, source.clips):
         logger.warning(
@@ -49,11 +47,28 @@ def build(
             source.clips[untrained[0]].id,
             untrained[1],
         )
+    with ExitStack() as stack:
+        if folder is not None:
+            new = stack.enter_context(replacing_folder(folder, CorpusManifest.file_name()))
+        else:
+            recover(temporary := Path(tempfile.gettempdir()))
+            new = stack.enter_context(scratch_in(temporary, temporary)) / "new"
+        _write(source, new, step, recipe, sparse)
+        if folder is None:
+            weakref.finalize(store := Store(new), stack.pop_all().close)
+            return store
+    return Store(folder)
+
+
+def _write(
+    source: Source,
+    folder: Path,
+    step: Step,
+    recipe: dict[str, JsonValue] | None,
+    sparse: Collection[str],
+) -> None:
     missing, unmarked = Counter[str](), Counter[str]()
-    with (
-        replacing_folder(folder, CorpusManifest.file_name()) as scratch,
-        Writer(scratch, source.task) as writer,
-    ):
+    with Writer(folder, source.task) as writer:
         records = source.records()
         if step is None:
             step, records = ("word", records) if source.word_steps else _peek_step(source, records)
@@ -72,16 +87,16 @@ def build(
     for name, count in missing.items():
         if unmarked[name] and name not in sparse:
             logger.warning("%d NaN or infinite values of %r are treated as missing.", count, name)
-    return Store(folder, owner)
 
 
 def _peek_step(source: Source, records: Iterator[Record]) -> tuple[Step, Iterator[Record]]:
     """The step that the first records suggest, and all the records again."""
     seen = list(islice(records, _RECORDS_FOR_STEP))
-    if source.task is not None and source.task.resolution == "frame":
-        while all(record.ratings is None for record in seen) and (more := next(records, None)):
-            seen.append(more)
-    return own_step(seen), chain(seen, records)
+    on_frames = source.task is not None and source.task.resolution == "frame"
+    rated: list[Record] = []
+    if on_frames and all(record.ratings is None for record in seen):
+        rated += islice((record for record in source.records() if record.ratings is not None), 1)
+    return own_step(seen + rated), chain(iter(seen), records)
 
 
 def _check_ids(source: Source) -> None:
@@ -97,4 +112,4 @@ def _count_missing(stream: Stream) -> tuple[int, int]:
     count = finite.size - int(np.count_nonzero(finite))
     if not count or stream.present is None:
         return count, count
-    return count, int(np.count_nonzero(~finite[stream.present]))
+    return count, count - int(np.count_nonzero(~finite[~stream.present]))

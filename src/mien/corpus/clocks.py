@@ -17,17 +17,21 @@ _GAP = 1.75
 
 
 def between(edges: Seconds) -> Seconds:
-    return np.column_stack([edges[:-1], edges[1:]])
+    grid = np.empty((len(edges) - 1, 2))
+    grid[:, 0], grid[:, 1] = edges[:-1], edges[1:]
+    return grid
 
 
 def evenly(count: int, start: float, end: float) -> Seconds:
     """`count` equal steps from `start` to `end`."""
-    return between(np.linspace(start, end, count + 1))
+    edges = np.arange(count + 1) * ((end - start) / max(count, 1)) + start
+    edges[-1] = end
+    return between(edges)
 
 
 def at_rate(count: int, rate: float, start: float = 0.0) -> Seconds:
     """`count` steps at `rate` Hz."""
-    return between(np.round(start + np.arange(count + 1) / rate, 9))
+    return between((start + np.arange(count + 1) / rate).round(9))
 
 
 def covering(start: float, end: float, rate: float) -> Seconds:
@@ -37,17 +41,19 @@ def covering(start: float, end: float, rate: float) -> Seconds:
 
 def from_times(times: Seconds) -> Seconds:
     """The intervals of rows stamped with increasing `times`. Dropped rows leave a gap."""
-    gaps = np.diff(times)
-    usual = float(np.median(gaps))
-    held = np.where(gaps > _GAP * usual, times[:-1] + usual, times[1:])
-    return np.column_stack([times, np.append(held, times[-1] + usual)])
+    gaps = times[1:] - times[:-1]
+    usual = _median(gaps)
+    grid = between(np.append(times, times[-1] + usual))
+    dropped = np.flatnonzero(gaps > _GAP * usual)
+    grid[dropped, 1] = times[dropped] + usual
+    return grid
 
 
 def rate_of(grid: Seconds) -> float:
     """Steps per second, of a grid with several. Gaps and rounded time stamps do not bias it."""
-    gaps = np.diff(grid[:, 0])
-    usual = gaps[gaps <= _GAP * np.median(gaps[gaps > 0])]
-    return float(f"{1 / usual.mean():.6g}")
+    gaps = grid[1:, 0] - grid[:-1, 0]
+    usual = gaps[gaps <= _GAP * _median(gaps[gaps > 0])]
+    return float(f"{1 / (usual.sum() / len(usual)):.6g}")
 
 
 def same_rate(one: float, other: float) -> bool:
@@ -55,17 +61,17 @@ def same_rate(one: float, other: float) -> bool:
     return abs(one / other - 1) < 0.02
 
 
-def continued(grid: Seconds, start: float, end: float) -> Seconds:
-    """`grid` with its own times kept, its gaps filled, and more steps out to `start` and `end`."""
-    rate, times = rate_of(grid), np.unique(grid[:, 0])
+def continued(grid: Seconds, rate: float, start: float, end: float) -> Seconds:
+    """`grid` with its times kept, and steps at its `rate` in its gaps and out to both ends."""
+    times = np.unique(grid[:, 0])
     _count(max(end, times[-1]) - min(start, times[0]), rate)
     before = np.arange(max(0, int((times[0] - start) * rate + 1e-3)), 0, -1)
     after = np.arange(1, _count(max(end, grid[-1, 1]) - times[-1], rate))
     pieces = [times[0] - before / rate, times, times[-1] + after / rate]
-    for gap in np.flatnonzero(np.diff(times) * rate > _GAP):
+    for gap in np.flatnonzero((times[1:] - times[:-1]) * rate > _GAP):
         count = round((times[gap + 1] - times[gap]) * rate)
         pieces.append(np.linspace(times[gap], times[gap + 1], count, endpoint=False)[1:])
-    starts = np.sort(np.round(np.concatenate(pieces), 9))
+    starts = np.sort(np.concatenate(pieces).round(9))
     return between(np.append(starts, starts[-1] + 1 / rate))
 
 
@@ -80,6 +86,12 @@ def of_words(words: Sequence[Word], start: float, end: float) -> Seconds:
     if end - reached >= SHORTEST_PAUSE:
         steps.append((reached, end))
     return np.array(steps, np.float64)
+
+
+def _median(values: Seconds) -> float:
+    """`np.median` takes ten times as long on a clip's few values."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def _count(seconds: float, rate: float) -> int:

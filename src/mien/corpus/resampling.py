@@ -6,6 +6,8 @@ from mien.compiled import kernel
 from mien.corpus.clocks import TOLERANCE
 from mien.corpus.stream import Flags, Floats, Seconds, Stream
 
+_NO_FLAGS, _NO_TRUST = np.empty(0, bool), np.empty(0, np.float32)
+
 
 def resample(stream: Stream, clock: Seconds, grid: Seconds) -> Stream:
     """Average `stream`, whose rows lie on `clock`, over each step of `grid`.
@@ -13,35 +15,37 @@ def resample(stream: Stream, clock: Seconds, grid: Seconds) -> Stream:
     A value that is not finite stays out of its column's mean. A step is absent if no present row
     overlaps it. The result has all its optional fields, and zeros in its absent steps.
     """
-    rows = np.ascontiguousarray(stream.values, np.float32)
-    given = np.ones(len(rows), bool) if stream.present is None else stream.present
-    trust = np.ones(len(rows), np.float32) if stream.reliability is None else stream.reliability
-    # An absent row lowers its step's reliability, but has no energy to average.
-    absent_trust = np.nan if stream.layout.reliability == "energy" else 0.0
+    given = _NO_FLAGS if stream.present is None else stream.present
+    trust = _NO_TRUST if stream.reliability is None else stream.reliability
     values, present, reliability = _weighted_means(
-        rows,
+        np.ascontiguousarray(stream.values, np.float32),
         np.ascontiguousarray(given, bool),
         np.ascontiguousarray(trust, np.float32),
-        absent_trust,
+        # An absent row lowers its step's reliability, but has no energy to average.
+        np.nan if stream.layout.reliability == "energy" else 0.0,
+        stream.layout.lexical and len(stream) > 0,
         clock,
         grid,
     )
-    uncovered = np.isnan(reliability)
-    if stream.layout.lexical and len(stream):
-        values[uncovered], reliability[uncovered], present[uncovered] = 0, 1, True
-    else:
-        reliability[uncovered] = 0
-    reliability[~present] = 0
     return Stream(stream.layout, values, grid, present, reliability)
 
 
 @kernel
 def _weighted_means(
-    rows: Floats, given: Flags, trust: Floats, absent_trust: float, clock: Seconds, grid: Seconds
+    rows: Floats,
+    given: Flags,
+    trust: Floats,
+    absent_trust: float,
+    has_pauses: bool,
+    clock: Seconds,
+    grid: Seconds,
 ) -> tuple[Floats, Flags, Floats]:
-    """For each step: its means, whether it has any, and its mean trust or else NaN."""
+    """For each step: its means, whether it has any, and its mean trust.
+
+    Where `given` or `trust` is empty, every row has it in full.
+    """
     means = np.zeros((len(grid), rows.shape[1]), np.float32)
-    present, trusts = np.zeros(len(grid), np.bool_), np.empty(len(grid), np.float32)
+    present, trusts = np.zeros(len(grid), np.bool_), np.zeros(len(grid), np.float32)
     total, weight = np.empty(rows.shape[1]), np.empty(rows.shape[1])
     first = 0
     for step in range(len(grid)):
@@ -56,13 +60,16 @@ def _weighted_means(
                 break
             overlap = min(end, row_end) - max(start, row_start)
             if overlap > TOLERANCE:
-                usable = given[row] and _add(rows[row], overlap, total, weight)
+                usable = (not len(given) or given[row]) and _add(rows[row], overlap, total, weight)
                 present[step] |= usable
-                if np.isfinite(row_trust := trust[row] if usable else absent_trust):
+                row_trust = (trust[row] if len(trust) else 1.0) if usable else absent_trust
+                if np.isfinite(row_trust):
                     trust_total += overlap * row_trust
                     trust_weight += overlap
-        trusts[step] = trust_total / trust_weight
-        if present[step]:
+        if has_pauses and not trust_weight:
+            present[step], trusts[step] = True, 1
+        elif present[step]:
+            trusts[step] = trust_total / trust_weight if trust_weight else 0
             for column in range(rows.shape[1]):
                 means[step, column] = total[column] / weight[column]  # NaN if it had no value.
     return means, present, trusts

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class Layout(Frozen):
     compression: Compression | None = None
 
     @classmethod
+    @cache
     def numbered(cls, width: int, *, lexical: bool = False) -> Self:
         """The layout of an array whose columns have no names."""
         return cls(columns=tuple(map(str, range(width))), lexical=lexical)

@@ -1,12 +1,12 @@
 """Writes a corpus one clip at a time, so that memory does not grow with it."""
 
 import hashlib
+import io
 import json
-import zlib
 from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +18,21 @@ from mien.corpus.store import CLIPS_FILE, DTYPES, WORDS_FILE, CorpusManifest
 from mien.corpus.stream import Floats, Layout
 from mien.corpus.task import Task
 from mien.errors import MienError
+from mien.manifests import crc32
 
 _ABSENT_BLOCK = 4096
 _BUFFER = 1 << 18
+
+
+class _Summed(io.FileIO):
+    """A file that keeps the checksum of what is written to it."""
+
+    checksum = 0
+
+    def write(self, content: Any, /) -> int:
+        count = super().write(content)
+        self.checksum = crc32(content[:count], self.checksum)
+        return count
 
 
 class Writer(ExitStack):
@@ -32,8 +44,7 @@ class Writer(ExitStack):
         self.clips: list[Clip] = []
         self.layouts: dict[str, Layout] = {}
         self._steps = 0
-        self._files: dict[str, BinaryIO] = {}
-        self._checksums: dict[str, int] = {}
+        self._files: dict[str, io.BufferedWriter[_Summed]] = {}
 
     def add(self, clip: Clip, aligned: Aligned, labels: Floats | None) -> None:
         """Append a clip. `labels` is its row of labels, if the task is on clips."""
@@ -47,16 +58,14 @@ class Writer(ExitStack):
             for part in ("values", "present", "reliability"):
                 self._append(f"{position}.{part}", getattr(aligned.streams[name], part))
         if self.task is not None:
-            if self.task.resolution == "frame":
-                labels = aligned.ratings
-            rows = steps if self.task.resolution == "frame" else 1
-            unlabelled = np.full((rows, len(self.task.targets)), np.nan)
-            self._append("labels", unlabelled if labels is None else labels)
+            on_frames = self.task.resolution == "frame"
+            if (labels := aligned.ratings if on_frames else labels) is None:
+                labels = np.full((steps if on_frames else 1, len(self.task.targets)), np.nan, "f4")
+            self._append("labels", labels)
         self._append("lengths", [steps])
         self._append("times", aligned.grid)
-        times = np.round([[w.start for w in aligned.words], [w.end for w in aligned.words]], 6)
-        words = list(zip((word.text for word in aligned.words), *times.tolist(), strict=True))
-        self._write(WORDS_FILE, json.dumps(words).encode() + b"\n")
+        words = list(zip(aligned.words, *aligned.word_times.T.round(6).tolist(), strict=True))
+        self._file(WORDS_FILE).write(json.dumps(words).encode() + b"\n")
         self.clips.append(clip)
         self._steps += steps
 
@@ -75,12 +84,12 @@ class Writer(ExitStack):
         table = {f.name: [getattr(clip, f.name) for clip in self.clips] for f in fields(Clip)}
         # Paths stay out, so that the same data has the same fingerprint on any machine.
         identity = [
-            sorted(self._checksums.items()),
+            sorted(self._checksums().items()),
             [table[column] for column in ("id", "split", "fold", "speaker", "group")],
             list(self.layouts),
             self.task and self.task.model_dump(),
         ]
-        self._write(CLIPS_FILE, json.dumps(table).encode())
+        self._file(CLIPS_FILE).write(json.dumps(table).encode())
         CorpusManifest(
             name=name,
             task=self.task,
@@ -89,14 +98,14 @@ class Writer(ExitStack):
             recipe=recipe,
             missing_values={modality: missing_values[modality] for modality in self.layouts},
             fingerprint=hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16],
-            checksums=self._checksums,
+            checksums=self._checksums(),
         ).write(self.folder)
 
     def _admit(self, name: str, layout: Layout) -> None:
         if name not in self.layouts:
             self._append_absent(len(self.layouts), layout, self._steps)
             self.layouts[name] = layout
-        elif layout != self.layouts[name]:
+        elif layout is not self.layouts[name] and layout != self.layouts[name]:
             difference = layout.difference(self.layouts[name])
             raise MienError(
                 f"its {name!r} features differ from earlier clips' ({difference}); give every"
@@ -111,10 +120,15 @@ class Writer(ExitStack):
             self._append(f"{position}.reliability", zeros[:, 0])
 
     def _append(self, name: str, array: ArrayLike) -> None:
-        self._write(name, np.ascontiguousarray(array, DTYPES[name.rpartition(".")[2]]).data)
+        self._file(name).write(np.ascontiguousarray(array, DTYPES[name.rpartition(".")[2]]).data)
 
-    def _write(self, name: str, content: bytes | memoryview) -> None:
+    def _file(self, name: str) -> "io.BufferedWriter[_Summed]":
         if name not in self._files:
-            self._files[name] = self.enter_context((self.folder / name).open("wb", _BUFFER))
-        self._files[name].write(content)
-        self._checksums[name] = zlib.crc32(content, self._checksums.get(name, 0))
+            file = io.BufferedWriter(_Summed(self.folder / name, "w"), _BUFFER)
+            self._files[name] = self.enter_context(file)
+        return self._files[name]
+
+    def _checksums(self) -> dict[str, int]:
+        for file in self._files.values():
+            file.flush()
+        return {name: file.raw.checksum for name, file in self._files.items()}
