@@ -1,6 +1,7 @@
 """`mien stream` against `mien predict`, on recordings."""
 
 import json
+import signal
 import subprocess
 import sys
 
@@ -77,9 +78,9 @@ def model(tmp_path_factory):
     return folder / "model"
 
 
-def assert_predicts(lines, model, path):
+def assert_predicts(lines, model, path, rows=None):
     found, expected = pd.DataFrame(map(json.loads, lines)), mien.load(model).predict(path, jobs=1)
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=0, atol=1e-5)
+    pd.testing.assert_frame_equal(found, expected[:rows], check_dtype=False, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,17 @@ def test_a_face_at_nearly_the_models_rate_does_not_set_the_clock(command, model,
     assert_predicts(command(f"stream {tmp_path}/m {path}").splitlines(), tmp_path / "m", path)
 
 
-def test_a_pipe_is_answered_before_it_ends(model, tmp_path):
+def test_a_model_without_a_face_tracks_none(command, model, tmp_path, monkeypatch):
+    corpus = mien.Corpus.open(model.with_name("corpus")).select(modalities=["voice"])
+    shaken("lstm", corpus).save(tmp_path / "voice")
+    path = write_recording(tmp_path / "take.mkv", [(0.3, hum(1))], film(0, 2.1))
+    monkeypatch.delattr("mien.inference.streaming.recording.face_extractor")
+    printed = command(f"stream {tmp_path}/voice {path}")
+    assert_predicts(printed.splitlines(), tmp_path / "voice", path)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is sent as a signal")
+def test_a_pipe_is_answered_before_ctrl_c_ends_it(model, tmp_path):
     path = write_recording(tmp_path / "stdin.wav", [(0, hum(9))], codecs=["pcm_s16le"])
     line = [sys.executable, "-m", "mien", "stream", str(model), "-"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -115,10 +126,13 @@ def test_a_pipe_is_answered_before_it_ends(model, tmp_path):
         process.stdin.write(path.read_bytes())
         process.stdin.flush()
         early = [process.stdout.readline() for _ in range(160)]
-        process.stdin.close()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
         lines, notes = early + process.stdout.readlines(), process.stderr.read()
     assert notes == b"Streaming at 20 Hz, with a lag of 0.34 s.\n"
-    assert_predicts(lines, model, path)
+    assert [json.loads(line)["time"] for line in lines] == list(np.arange(len(lines)) / 20)
+    assert len(lines) >= 165  # The rows that were waiting for later frames.
+    assert_predicts(early, model, path, rows=160)
 
 
 def test_a_format_with_options(command, model, tmp_path):
@@ -143,6 +157,7 @@ def test_a_device(command, model):
     [
         ("missing.mp4", "There is no file"),
         ("missing.wav --format wav", "cannot be opened"),
+        ("take.raw --format s16le --option samplerate=16000", "sample_rate=HZ"),
         ("missing --format nonsense", "format 'nonsense'"),
     ],
 )

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -171,6 +172,19 @@ def test_a_long_recordings_utterances_share_one_timeline(tmp_path, visit, monkey
     assert page.inner_text("#value") == f"{rows['pitch:' + page.inner_text('#name')][1]:.0%}"
     page.press("#timeline", "End")
     assert page.inner_text("#interval") == "between utterances"
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_a_tables_other_rows_are_not_read(tmp_path, caplog):
+    table = write_study(tmp_path)
+    corpus = mien.prepare(table, targets=["pitch"], modalities=["voice"], jobs=1)
+    (name, *_), (_, *others) = corpus.clips["id"], corpus.clips["media"]
+    for path in others:
+        Path(path).write_text("no recording")
+    model = mien.train(corpus, "constant")
+    mien.explain(model, table, tmp_path / "page.html", id=name, jobs=1)
+    assert not caplog.text
+    assert "<audio" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_a_long_timeline_shows_a_part_and_moves_with_the_cursor(model, tmp_path, visit):

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -31,17 +30,16 @@ def stream(
     face_models: media.FaceModels = None,
 ) -> None:
     """Print a line of JSON for each frame of a recording, as it arrives."""
-    from mien.inference.streaming.recording import LiveRecording, live_recipe, open_input
+    from mien.inference.streaming.inputs import PIPE, interruption, open_input
+    from mien.inference.streaming.recording import LiveRecording, live_recipe
 
     trained = mien.load(model)
     live_recipe(trained.card)  # Refuse before a device is opened.
-    name = "stdin" if source == "-" else source
+    name = "stdin" if source == PIPE else source
     live = trained.stream(speaker=speaker_clips or None, id=Path(name).stem)
-    with open_input(source, format, options.pairs("--option", option)) as container:
+    given = options.pairs("--option", option)
+    with interruption() as stop, open_input(source, format, given) as container:
         recording = LiveRecording(trained.card, live, container, name, face_models)
         print(f"Streaming at {live.rate:g} Hz, with a lag of {recording.lag:g} s.", file=sys.stderr)
-        with suppress(KeyboardInterrupt):  # This is how a capture ends.
-            for row in recording:
-                print(json.dumps(row), flush=True)
-        for row in recording.finish():
+        for row in recording.rows(stop):
             print(json.dumps(row), flush=True)

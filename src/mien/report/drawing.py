@@ -17,6 +17,7 @@ from markupsafe import Markup
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from mien.report.palette import BLUE, GREEN, INK, MUTED, ORANGE, PALETTE, PINK, RULE
@@ -27,6 +28,7 @@ WIDTH = 4.4
 _LETTERS = 64
 """That fit across a figure."""
 _LONGEST_LABEL = 22
+_SVG_DPI = 72
 _VARIABLES = {colour.light: f"var(--{name})" for name, colour in PALETTE.items()}
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -95,7 +97,8 @@ class Sheet:
     """Panels, one above the other, on one horizontal axis."""
 
     def __init__(self, heights: Sequence[float]) -> None:
-        self.figure = matplotlib.figure.Figure((WIDTH, sum(heights) + 0.55), layout="constrained")
+        size, self._layout = (WIDTH, sum(heights) + 0.55), ConstrainedLayoutEngine()
+        self.figure = matplotlib.figure.Figure(size, _SVG_DPI, layout=self._layout)
         FigureCanvasSVG(self.figure)
         grid = self.figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
         self.panels: list[Axes] = list(grid[:, 0])
@@ -111,6 +114,8 @@ class Sheet:
 
     def finish(self, kind: str, title: str, caption: str) -> Figure:
         self.figure.align_ylabels()
+        self._layout.execute(self.figure)
+        self.figure.set_layout_engine(None)  # With one, saving would draw everything twice.
         blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         self.figure.savefig(svg := io.BytesIO(), format="svg", metadata=blank)
         return Figure(kind, title, caption, svg.getvalue())

@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 
 from mien.corpus import Corpus
+from mien.corpus.clip import Clip
 from mien.corpus.stream import Flags, Word
 from mien.errors import MienError, unknown
 from mien.features.broken import report
 from mien.files import PathLike, replacing_file
 from mien.inference.assessment import held_out_from
 from mien.inference.compatibility import as_in_training
-from mien.inference.explanation import Explanation, explain_each
+from mien.inference.explanation import Explanation, explain_each, with_context
 from mien.inference.model import Model
 from mien.inference.recordings import Material, Options, read_material
+from mien.ingest.recordings import as_paths, one_table
 from mien.progress import track
 from mien.report.page import as_base64, check_page_path, is_simulated, write_page
 from mien.report.timeline import timeline
@@ -54,10 +56,9 @@ def explain(
     path = Path(output)
     check_page_path(path)
     beside = _recording_beside(path)
-    if isinstance(material, Corpus):
-        found = Material(material)
-    else:
-        found = read_material(model.card, material, **options)
+    found = (
+        Material(material) if isinstance(material, Corpus) else _read(model, material, id, options)
+    )
     report(found.faults, skip=True)
     corpus = as_in_training(found.corpus, model.card)
     title, chosen = _choose(corpus.clips, found.cut, id)
@@ -67,6 +68,18 @@ def explain(
         kept_beside = _write(model, corpus.subset(chosen), parts, title, path, copy)
     if not kept_beside:  # With it has gone the recording of an earlier page.
         beside.unlink()
+
+
+def _read(model: Model, path: PathLike, id: str | None, options: Options) -> Material:
+    """Extract only the clips that the page depends on."""
+
+    def keep(clips: Sequence[Clip]) -> list[bool]:
+        names = [(clip.id, clip.group, clip.speaker) for clip in clips]
+        table = pd.DataFrame(names, columns=["id", "group", "speaker"], dtype=object)
+        _, chosen = _choose(table, one_table(as_paths(path)) is None, id)
+        return list(with_context(model.pipeline, table, chosen))
+
+    return read_material(model.card, path, keep, **options)
 
 
 def _write(

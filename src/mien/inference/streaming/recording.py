@@ -3,23 +3,27 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mien.corpus.stream import Stream
-from mien.errors import MienError, needs_extra
+from mien.corpus.stream import Floats, Layout, Stream
+from mien.errors import MienError
 from mien.features import decoding
+from mien.features.broken import BrokenRecordingError
 from mien.features.decoding import Frame, Sound
+from mien.features.extractor import FaceExtractor, Picture
 from mien.features.face import face_extractor
+from mien.features.face.video import VideoExtractor
 from mien.features.recipe import Recipe
 from mien.features.voice import voice_extractor
 from mien.inference.card import Card
-from mien.inference.recipes import recipe_for
+from mien.inference.recipes import recipe_for, with_same_grid
 from mien.inference.streaming.grid import Grid
 from mien.inference.streaming.live import LiveModel, Row, check_streams
 
-with needs_extra("media", "Streaming a recording"):
-    import av
+if TYPE_CHECKING:
     from av.container import InputContainer
 
 PATIENCE = 30.0
@@ -35,28 +39,23 @@ def live_recipe(card: Card) -> Recipe:
             "The model reads words, which are transcribed and timed against the whole recording, so"
             " it cannot stream; train one with --modalities voice,face."
         )
-    # As in `predict`, a modality that the model left out still decides where the frames end.
-    trained = Recipe.model_validate(card.recipe or {})
-    return recipe.changed(voice=trained.voice, face=recipe.face or trained.face)
+    return with_same_grid(recipe, card)
 
 
-def open_input(name: str, format: str | None, options: Mapping[str, str]) -> InputContainer:
-    """A file, standard input for `-`, or a capture device of FFmpeg's `format`. Never a URL."""
-    if name != "-" and format is None and not options:
-        return decoding.open_file(Path(name))
-    address, protocol = ("pipe:0", "pipe") if name == "-" else (name, "file")
-    allowed = {**options, "protocol_whitelist": protocol}
-    try:
-        return av.open(address, "r", format, options=allowed, metadata_errors="replace")
-    except (av.FFmpegError, ValueError) as error:
-        raise MienError(
-            f"{'Standard input' if name == '-' else name} cannot be opened"
-            f" ({getattr(error, 'strerror', error)}); check the input and its --format."
-        ) from error
+class _Unwatched:
+    """Tracks and describes no face, for a model to which pictures give only their times."""
+
+    layout, gap = Layout.numbered(1), 0.1
+
+    def follow(self, _picture: Picture, /) -> None:
+        return None
+
+    def describe(self, *_faces: object) -> Floats:
+        return np.zeros(1, np.float32)
 
 
 class LiveRecording:
-    """Iterate over it for the rows as they become ready, and then `finish`.
+    """Decodes, extracts and predicts as `rows` is read.
 
     Attributes:
         lag: The model's own, plus the longest look-ahead among the extractors.
@@ -66,7 +65,7 @@ class LiveRecording:
         self,
         card: Card,
         model: LiveModel,
-        container: InputContainer,
+        container: "InputContainer",
         name: str,
         face_models: Path | None = None,
     ) -> None:
@@ -74,9 +73,11 @@ class LiveRecording:
         self._model, self._layouts = model, card.layouts
         kinds = {track.type for track in decoding.choose_tracks(container, True, True)}
         self._voice = voice_extractor(recipe.voice) if recipe.voice and "audio" in kinds else None
-        self._face = None
+        self._face: FaceExtractor | None = None
         if recipe.face and "video" in kinds:
-            self._face = face_extractor(recipe.face, face_models)
+            self._face = VideoExtractor(_Unwatched(), _Unwatched())
+            if "face" in card.layouts:
+                self._face = face_extractor(recipe.face, face_models)
         extractors = {n: e for n, e in (("voice", self._voice), ("face", self._face)) if e}
         if not extractors.keys() & card.layouts.keys():
             wanted = " or ".join(card.layouts)
@@ -92,17 +93,25 @@ class LiveRecording:
             container, name, audio=bool(self._voice), video=bool(self._face)
         )
 
-    def __iter__(self) -> Iterator[Row]:
-        for piece in self._pieces:
-            if isinstance(piece, Frame) and self._face:
-                self._grid.add("face", self._face.push(piece))
-            elif isinstance(piece, Sound) and self._voice:
-                self._gaps += [(piece.time, piece.end)] if piece.lost else []
-                self._add_voice(self._voice.push(piece.samples))
-            yield from self._predict(self._grid.take(piece.time - self._lookahead - PATIENCE))
+    def rows(self, stop: Event) -> Iterator[Row]:
+        """Each as it becomes ready, and then the rest once the input ends or `stop` is set."""
+        try:
+            while not stop.is_set() and (piece := next(self._pieces, None)) is not None:
+                yield from self._push(piece)
+        except BrokenRecordingError:
+            if not stop.is_set():  # Stopping cuts a pipe short.
+                raise
+        yield from self._finish()
 
-    def finish(self) -> list[Row]:
-        """The remaining rows, wherever the iteration stopped."""
+    def _push(self, piece: Frame | Sound) -> list[Row]:
+        if isinstance(piece, Frame) and self._face:
+            self._grid.add("face", self._face.push(piece))
+        elif isinstance(piece, Sound) and self._voice:
+            self._gaps += [(piece.time, piece.end)] if piece.lost else []
+            self._add_voice(self._voice.push(piece.samples))
+        return self._predict(self._grid.take(piece.time - self._lookahead - PATIENCE))
+
+    def _finish(self) -> list[Row]:
         if self._voice:
             self._add_voice(self._voice.finish())
         if self._face:
