@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*.safete
 
 def load_network(auto_class: str, name: str) -> Any:
     """The float32 network in the hub model or folder `name`, through a transformers Auto class."""
-    with loading(name, weights=True) as folder, quiet_transformers() as transformers:
+    with _loading(name, weights=True) as (transformers, folder):
         return getattr(transformers, auto_class).from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, dtype="float32"
         )
@@ -28,25 +29,10 @@ def load_network(auto_class: str, name: str) -> Any:
 
 def load_part(auto_class: str, name: str, **options: bool) -> Any:
     """The configuration, tokenizer or processor in the hub model or folder `name`."""
-    with loading(name, weights=False) as folder, quiet_transformers() as transformers:
+    with _loading(name, weights=False) as (transformers, folder):
         return getattr(transformers, auto_class).from_pretrained(
             folder, trust_remote_code=False, **options
         )
-
-
-@contextmanager
-def loading(name: str, *, weights: bool) -> Iterator[Path]:
-    """Yield the folder of the model `name`, and blame that model for what fails in the block."""
-    try:
-        yield Path(name) if Path(name).is_dir() else _fetch(name, weights)
-    except MienError:
-        raise
-    except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
-        raise MienError(
-            f"The model {name!r} cannot be loaded ({cause}); check the name and the"
-            " connection, or name a folder that holds it with safetensors weights."
-        ) from error
 
 
 @contextmanager
@@ -67,21 +53,30 @@ def quiet_transformers() -> Iterator[Any]:
             log.enable_progress_bar()
 
 
+@contextmanager
+def _loading(name: str, *, weights: bool) -> Iterator[tuple[Any, Path]]:
+    with quiet_transformers() as transformers:
+        try:
+            yield transformers, Path(name) if Path(name).is_dir() else _fetch(name, weights)
+        except (OSError, ValueError, SafetensorError) as error:
+            cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+            raise MienError(
+                f"The model {name!r} cannot be loaded ({cause}); check the name and the"
+                " connection, or name a folder that holds it with safetensors weights."
+            ) from error
+
+
 def _fetch(name: str, weights: bool) -> Path:
     """The hub is asked only for what its cache lacks, so that a model does not change in use."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    with needs_extra("media", "A pretrained model"):
-        from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download
 
-    def snapshot(*, cached: bool) -> Path:
-        files = _SMALL_FILES + _WEIGHTS if weights else _SMALL_FILES
-        return Path(
-            snapshot_download(
-                name, allow_patterns=files, ignore_patterns="*/*", local_files_only=cached
-            )
-        )
-
+    if Path(name).is_absolute():
+        raise FileNotFoundError("there is no such folder")
+    files = _SMALL_FILES + _WEIGHTS if weights else _SMALL_FILES
+    snapshot = partial(snapshot_download, name, allow_patterns=files, ignore_patterns="*/*")
+    with suppress(FileNotFoundError):
+        return Path(snapshot(local_files_only=True))
     try:
-        return snapshot(cached=True)
-    except FileNotFoundError:
-        return snapshot(cached=False)
+        return Path(snapshot())
+    except Exception as error:  # Those of the hub's HTTP client are no OSError.
+        raise OSError(error) from error

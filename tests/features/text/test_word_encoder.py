@@ -1,5 +1,5 @@
-import subprocess
-import sys
+import socket
+import ssl
 
 import numpy as np
 import pytest
@@ -120,23 +120,10 @@ def test_a_speech_model_is_refused():
         encode_words(WORDS, "openai/whisper-tiny")
 
 
-def test_the_default_model_is_what_transformers_computes_over_several_windows():
-    transcripts = [WORDS * 40, ["東", "x" * 200], []]
-    with torch.no_grad():
-        expected = pool_words(*load_text_encoder(DEFAULT_TEXT_MODEL), transcripts)
-    vectors = encode_transcripts(transcripts, DEFAULT_TEXT_MODEL)
-    np.testing.assert_allclose(np.vstack(vectors), torch.cat(expected), atol=2e-5)
-
-
-def test_once_fetched_the_default_model_needs_neither_network_nor_torch():
-    encode_words(WORDS, DEFAULT_TEXT_MODEL)
-    script = """
-import sys
-from mien.features import text
-
-calls = []
-sys.addaudithook(lambda event, _: event == "socket.connect" and calls.append(event))
-print(text.encode_words(["hi"], text.DEFAULT_TEXT_MODEL).shape, calls, "torch" in sys.modules)
-"""
-    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert printed == "(1, 384) [] False\n"
+def test_a_model_that_is_cached_is_not_asked_for_again(monkeypatch):
+    load_text_encoder(DEFAULT_TEXT_MODEL)
+    monkeypatch.setattr(socket.socket, "send", lambda *_: pytest.fail("The hub was asked."))
+    monkeypatch.setattr(ssl.SSLSocket, "send", socket.socket.send)
+    monkeypatch.setattr(socket.socket, "connect", socket.socket.send)
+    _, network = load_text_encoder(DEFAULT_TEXT_MODEL)
+    assert network.config.hidden_size == 384

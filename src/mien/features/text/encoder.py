@@ -1,22 +1,20 @@
 """Contextual word vectors from a pretrained text encoder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from mien.corpus.stream import Floats, Indices
+from mien.corpus.stream import Floats
 from mien.errors import MienError
 from mien.features.pretrained import load_network, load_part
-from mien.features.text import minilm
-from mien.features.text.pieces import LONGEST_WINDOW, split_windows
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-DEFAULT_TEXT_MODEL = minilm.NAME
+DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
+_WINDOW = 256  # pieces that the network sees at once; a quarter are shared with the next window
 _PIECES_AT_ONCE = 1024
 _TRANSCRIPTS_AT_ONCE = 32
 
@@ -28,13 +26,14 @@ def encode_words(words: Sequence[str], model: str) -> Floats:
 
 def encode_transcripts(transcripts: Sequence[Sequence[str]], model: str) -> list[Floats]:
     """`encode_words` for each of many transcripts, faster than one by one."""
-    encode = _load(model)
+    tokenizer, network = _load(model)
     by_length = sorted(range(len(transcripts)), key=lambda index: len(transcripts[index]))
-    encoded: dict[int, Floats] = {}
+    encoded: dict[int, Tensor] = {}
     for first in range(0, len(by_length), _TRANSCRIPTS_AT_ONCE):
         batch = by_length[first : first + _TRANSCRIPTS_AT_ONCE]
-        encoded.update(zip(batch, encode([transcripts[index] for index in batch]), strict=True))
-    return [encoded[index] for index in range(len(transcripts))]
+        vectors = pool_words(tokenizer, network, [transcripts[index] for index in batch])
+        encoded.update(zip(batch, vectors, strict=True))
+    return [encoded[index].numpy() for index in range(len(transcripts))]
 
 
 def pool_words(
@@ -48,7 +47,7 @@ def pool_words(
     import torch
 
     lengths = [len(words) for words in transcripts]
-    pieces, real, owners = _padded(tokenizer, transcripts)
+    pieces, real, owners = _tokenize(tokenizer, transcripts)
     # The extra row collects special tokens and padding.
     sums = torch.zeros(sum(lengths) + 1, network.config.hidden_size, device=network.device)
     owners = owners.to(network.device)
@@ -62,23 +61,34 @@ def pool_words(
     return list((sums / counts[:, None])[:-1].split(lengths))
 
 
-def _padded(
+def _tokenize(
     tokenizer: Any, transcripts: Sequence[Sequence[str]]
 ) -> tuple["Tensor", "Tensor", "Tensor"]:
-    """Three (windows, pieces) tensors: ids, the attention mask, and each piece's word."""
+    """Three (windows, pieces) tensors: ids, the attention mask, and each piece's word.
+
+    Words are numbered through all transcripts; a piece of no word gets the number after the last.
+    """
     import torch
 
-    def padded(rows: Sequence[Indices], filling: int) -> "Tensor":
-        return torch.nn.utils.rnn.pad_sequence(list(map(torch.from_numpy, rows)), True, filling)
-
-    size = min(LONGEST_WINDOW, tokenizer.model_max_length)
-    pieces, owners = zip(
-        *split_windows(tokenizer.backend_tokenizer, transcripts, size), strict=True
+    window = min(_WINDOW, tokenizer.model_max_length)
+    windows = tokenizer(
+        [[word.lower() for word in words] or [""] for words in transcripts],
+        is_split_into_words=True,
+        padding=True,
+        truncation=True,
+        max_length=window,
+        stride=window // 4,
+        return_overflowing_tokens=True,
     )
+    firsts = list(accumulate(map(len, transcripts), initial=0))
+    owners = [
+        [firsts[-1] if word is None else firsts[source] + word for word in windows.word_ids(row)]
+        for row, source in enumerate(windows["overflow_to_sample_mapping"])
+    ]
     return (
-        padded(pieces, tokenizer.pad_token_id),
-        padded(list(map(np.ones_like, pieces)), 0),
-        padded(owners, sum(map(len, transcripts))),
+        torch.tensor(windows["input_ids"]),
+        torch.tensor(windows["attention_mask"]),
+        torch.tensor(owners),
     )
 
 
@@ -99,9 +109,6 @@ def load_text_encoder(model: str) -> tuple[Any, Any]:
 
 
 @cache
-def _load(model: str) -> Callable[[Sequence[Sequence[str]]], list[Floats]]:
-    if model == minilm.NAME:
-        return minilm.MiniLM().encode
+def _load(model: str) -> tuple[Any, Any]:
     tokenizer, network = load_text_encoder(model)
-    network.requires_grad_(False)
-    return lambda batch: [rows.numpy() for rows in pool_words(tokenizer, network, batch)]
+    return tokenizer, network.requires_grad_(False)
