@@ -132,10 +132,15 @@ def test_tracks_without_a_clock_are_taken_at_30_hz(as_tracks):
     np.testing.assert_array_equal(stream.values, landmark_stream(as_tracks(values, 30)).values)
 
 
+def test_tracks_may_alternate_x_and_y(as_tracks):
+    faces = 100 * noisy(9) + (600 + 300j)
+    faces[3] = 0
+    paired, apart = (landmark_stream(as_tracks(v)) for v in (faces.view(np.float64), rows(faces)))
+    np.testing.assert_equal(vars(paired), vars(apart))
+
+
 def test_misarranged_tracks_are_explained(as_tracks, caplog):
     faces = 100 * noisy(4) + (600 + 300j)
-    with pytest.raises(MienError, match="alternate x and y"):
-        landmark_stream(as_tracks(faces.view(np.float64)))
     with pytest.raises(MienError, match="98 columns, not 136"):
         landmark_stream(as_tracks(rows(faces[:, :49])))
     landmark_stream(as_tracks(rows(faces)))

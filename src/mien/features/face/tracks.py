@@ -16,12 +16,12 @@ from mien.features.face.shape import MEAN_SHAPE, NUMBERS, placement
 log = logging.getLogger(__name__)
 
 POINTS = 68
-ORDER = "each row must be the 68 x values and then the 68 y values"
+ORDER = "each row must be the 68 x values and then the 68 y values, or 68 pairs of x and y"
 FACE_LIKE = 0.7  # the least correlation with the mean shape that still counts as a face
 
 
 def landmark_stream(tracks: Stream) -> Stream:
-    """The geometry of rows of 68 x and then 68 y values, in pixels with y downwards.
+    """The geometry of rows of 68 x and then 68 y values, or of 68 pairs, with y downwards.
 
     A row of zeros or with a missing value is a lost face. Rows without a clock are taken to come
     30 a second.
@@ -39,13 +39,10 @@ def landmark_stream(tracks: Stream) -> Stream:
 
     values = tracks.values[rows].astype(np.float64)
     values[~np.isfinite(values)] = np.nan
-    points = _points(values[:, :POINTS], values[:, POINTS:])
-    _, scale = placement(points - points[:, :1])
-    present = np.isfinite(points).all(axis=1) & (scale[:, 0] != 0)
+    points = _points(values)
+    present = _is_tracked(points)
     if tracks.present is not None:
         present &= tracks.present[rows]
-    if present.any():
-        _check_order(values[present])
 
     intervals = None
     if tracks.intervals is not None:
@@ -63,16 +60,22 @@ def _describe(points: Points, times: Seconds, present: Flags) -> Floats:
     return values
 
 
-def _points(x: NDArray[np.float64], y: NDArray[np.float64]) -> Points:
-    return (x + 1j * y)[:, NUMBERS]
-
-
-def _check_order(values: NDArray[np.float64]) -> None:
-    if _is_face(_points(values[:, :POINTS], values[:, POINTS:])):
-        return
-    if _is_face(_points(values[:, 0::2], values[:, 1::2])):
-        raise MienError(f"The landmarks alternate x and y (x0, y0, x1, y1, …); {ORDER}.")
+def _points(values: NDArray[np.float64]) -> Points:
+    """Only one of the two usual orders of the columns can form a face."""
+    apart = (values[:, :POINTS] + 1j * values[:, POINTS:])[:, NUMBERS]
+    paired = (values[:, 0::2] + 1j * values[:, 1::2])[:, NUMBERS]
+    for points in (apart, paired):
+        tracked = points[_is_tracked(points)]
+        if not len(tracked) or _is_face(tracked):
+            return points
     _warn_once(f"Some landmarks do not form a face in dlib's order with y downwards; {ORDER}.")
+    return apart
+
+
+def _is_tracked(points: Points) -> Flags:
+    _, scale = placement(points - points[:, :1])
+    tracked: Flags = np.isfinite(points).all(axis=1) & (scale[:, 0] != 0)
+    return tracked
 
 
 def _is_face(points: Points) -> bool:
