@@ -1,11 +1,13 @@
 """Batches stay bounded, however long the clips, recordings and groups are."""
 
+import gc
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from toy import quick, toy_arrays
+import torch
+from toy import quick, toy_arrays, toy_corpus
 
 import mien
 from mien.training import batching
@@ -53,3 +55,18 @@ def test_training_batches_of_long_clips_hold_fewer_of_them(shuffle):
 def test_a_very_long_group_counts_as_several():
     examples = replace(examples_of([40_000] * 6, group=[*"aabaaa"]), grouped=True)
     assert [list(clips) for clips in examples.in_order()] == [[0, 1, 3], [2], [4, 5]]
+
+
+@pytest.mark.parametrize(("name", "kind"), [("auto", "frame"), ("auto", "classes")])
+def test_no_batch_waits_for_the_garbage_collector(name, kind):
+    corpus = toy_corpus(kind)
+    mien.train(corpus, name, settings=quick(name))  # Imports leave cycles of their own.
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        mien.train(corpus, name, settings=quick(name, window=7)).predict(corpus)
+        gc.collect()
+        assert not [found for found in gc.garbage if isinstance(found, torch.Tensor)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

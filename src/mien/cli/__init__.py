@@ -23,6 +23,7 @@ from mien.cli import (
     train,
     tune,
 )
+from mien.cli.printing import WarningsOnce
 from mien.errors import MienError
 
 app = typer.Typer(
@@ -57,7 +58,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A closed pipe then shows inside the command, where typer ends it quietly, and not at exit.
         sys.stdout.reconfigure(line_buffering=True)
-    logging.basicConfig(format="Warning: %(message)s")
+    logging.basicConfig(format="Warning: %(message)s", handlers=[WarningsOnce()])
     try:
         app(prog_name="mien")
     except MienError as error:

@@ -1,9 +1,10 @@
-"""Results on standard output. Users' text is never read as markup."""
+"""Results on standard output, and warnings. Users' text is never read as markup."""
 
 import json
+import logging
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich import box
 from rich.console import Console
@@ -11,6 +12,19 @@ from rich.table import Table
 
 if TYPE_CHECKING:
     from mien.inference.assessment import Evaluation
+
+
+class WarningsOnce(logging.StreamHandler[TextIO]):
+    """Every run of a comparison would repeat what is amiss with the corpus."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._shown:
+            self._shown.add(message)
+            super().emit(record)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

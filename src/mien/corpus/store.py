@@ -56,10 +56,9 @@ class Modality:
 class Store:
     """The memory-mapped contents of a folder. It pickles as its path."""
 
-    def __init__(self, folder: Path, owner: object = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self.manifest = CorpusManifest.read(folder)
-        self._owner = owner  # A scratch folder lasts as long as this reference to it.
 
     def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
         return Store, (self.folder,)

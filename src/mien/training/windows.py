@@ -20,13 +20,15 @@ class Remembering:
     memory: Memory = field(default_factory=dict)
 
     def __call__(self, batch: Batch) -> Output:
-        def cut(state: Any) -> Any:
-            if isinstance(state, Tensor):
-                return state[:, : len(batch.steps)].detach()
-            return tuple(map(cut, state))
-
         if self.memory:
-            batch = replace(batch, memory={name: cut(own) for name, own in self.memory.items()})
+            memory = {name: _cut(state, len(batch.steps)) for name, state in self.memory.items()}
+            batch = replace(batch, memory=memory)
         output = self.forward(batch)
         self.memory = output.memory
         return output
+
+
+def _cut(state: Any, clips: int) -> Any:
+    if isinstance(state, Tensor):
+        return state[:, :clips].detach()
+    return tuple(_cut(part, clips) for part in state)
