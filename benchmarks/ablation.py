@@ -1,6 +1,6 @@
 """What each part of `auto` is worth, without reading a test clip.
 
-    python benchmarks/ablation.py CORPUS [--parts 6] [--runs 6] [--targets A,B]
+    python benchmarks/ablation.py CORPUS [--parts 6] [--runs 6] [--deal 0] [--targets A,B]
 
 The speakers outside the test split are dealt into parts. Each run scores one part, stops early on
 the next, and trains on the rest. A score is over the runs' predictions, pooled.
@@ -33,17 +33,17 @@ VARIANTS = {
 SHOWN = {"regression": ["mae", "r", "ccc"], "classes": ["accuracy"], "multilabel": ["wa"]}
 
 
-def inner_splits(corpus: mien.Corpus, parts: int) -> list[mien.Corpus]:
+def inner_splits(corpus: mien.Corpus, parts: int, deal: int) -> list[mien.Corpus]:
     corpus = corpus.subset(corpus.clips["split"] != "test")
     speakers, people = pd.factorize(corpus.clips["speaker"], sort=True)
-    dealt = (np.random.default_rng(0).permutation(len(people)) % parts)[speakers]
+    dealt = (np.random.default_rng(deal).permutation(len(people)) % parts)[speakers]
     every = list(range(parts))
     return [corpus.resplit([split_of_fold(own, part, every) for own in dealt]) for part in every]
 
 
-def score(splits: list[mien.Corpus], settings: dict[str, object]) -> dict[str, float]:
+def score(splits: list[mien.Corpus], settings: dict[str, object], deal: int) -> dict[str, float]:
     labels, predictions = [], []
-    for seed, corpus in enumerate(splits):
+    for seed, corpus in enumerate(splits, start=10 * deal):
         model = mien.train(corpus, "auto", settings=BASE | settings, seed=seed)
         labels.append(label_table(corpus.split("test")))
         predictions.append(model.predict(corpus.split("test")))
@@ -55,12 +55,13 @@ if __name__ == "__main__":
     parser.add_argument("corpus")
     parser.add_argument("--parts", type=int, default=6)
     parser.add_argument("--runs", type=int, default=6)
+    parser.add_argument("--deal", type=int, default=0, help="other parts, and other seeds")
     parser.add_argument("--targets")
     arguments = parser.parse_args()
     whole = mien.Corpus.open(arguments.corpus).select(targets=names(arguments.targets))
-    splits = inner_splits(whole, arguments.parts)[: arguments.runs]
+    splits = inner_splits(whole, arguments.parts, arguments.deal)[: arguments.runs]
     for name, settings in VARIANTS.items():
         if "loss" not in settings or whole.task.kind == "regression":
-            scores = score(splits, settings)
+            scores = score(splits, settings, arguments.deal)
             shown = (f"{metric} {scores[metric]:.3f}" for metric in SHOWN[whole.task.kind])
             print(f"{name:24}", *shown, flush=True)
