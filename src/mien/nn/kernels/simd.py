@@ -8,10 +8,11 @@ from numba import extending
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-# The features that numba compiles for, and keys its cache by. NUMBA_CPU_NAME=generic has none.
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+# What numba compiles for, and keys its cache by. NUMBA_CPU_NAME=generic has no features.
+_TRIPLE, _, _LISTED = cpu_target.target_context.codegen().magic_tuple()
+_FEATURES = _LISTED.split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+REGISTERS = 32 if "+avx512f" in _FEATURES or _TRIPLE.startswith(("aarch64", "arm64")) else 16
 _MASKS = "+avx512f" in _FEATURES  # elsewhere, masked loads and stores are slow or missing
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
