@@ -259,6 +259,16 @@ def test_stretches_of_one_array_take_their_own_rows(prepare):
         prepare("id,start,end,f\nb,5,7,f.npy", features=["f"], rates={"f": 1})
 
 
+def test_stretches_of_a_long_file_count_only_their_own_missing_values(prepare):
+    rows = np.arange(5000.0)[:, None].repeat(2, axis=1)
+    rows[[5, 2000, 2501], 1] = np.nan
+    np.save("f.npy", rows)
+    table = "id,start,end,f\na,0,0.2,f.npy\nb,250,250.2,f.npy\nc,499.8,,f.npy"
+    corpus = prepare(table, features=["f"], rates={"f": 10})
+    assert corpus.modalities["f"].values[:, 0].tolist() == [0, 1, 2500, 2501, 4998, 4999]
+    assert corpus.store.manifest.missing_values == {"f": 1}
+
+
 def test_features_on_another_clock_are_refused(prepare):
     files = {"f.csv": "time,u\n0,1\n1000,2\n2000,3\n", "r.csv": "time,y\n0,1\n1,2\n2,3\n"}
     with pytest.raises(MienError, match=r"row 2: .* outside the clip's 5000 to 5003 s"):

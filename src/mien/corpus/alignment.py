@@ -1,7 +1,7 @@
 """All of a clip's streams on one grid of steps."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -19,6 +19,8 @@ Step = Literal["word"] | float | None
 MAX_VALUES = 1 << 30
 """Steps × columns, of one modality of one clip."""
 
+_MARGIN = 1_000
+"""Rows on either side of a stretch, enough to know their rate by."""
 _LEAST_OVERLAP = 0.1
 _OTHER_UNIT = 500
 """A clock that runs this many times as long as another is in milliseconds."""
@@ -56,9 +58,12 @@ def own_step(records: Iterable[Record]) -> Step:
 
 def align(clip: Clip, record: Record, step: Step) -> Aligned:
     """Put `record` on the grid that `step` asks for."""
-    streams = {name: stream for name, stream in record.streams.items() if len(stream)}
     _check_units(record)
     start, end = _extent(clip, record, step)
+    if record.ratings:
+        _check_overlap(clip, record.ratings, start, end)
+    record = _near(clip, record)
+    streams = {name: stream for name, stream in record.streams.items() if len(stream)}
     grid = _grid(record, step, start, end)
     _check_size(len(grid), streams.values())
 
@@ -68,13 +73,23 @@ def align(clip: Clip, record: Record, step: Step) -> Aligned:
         return resample(stream, np.ascontiguousarray(clock, np.float64), grid)
 
     ratings = None
-    if record.ratings is not None and len(record.ratings):
-        _check_overlap(clip, record.ratings, start, end)
+    if record.ratings:
         rated = on_grid(record.ratings)
         assert rated.present is not None
         ratings = np.where(rated.present[:, None], rated.values, np.float32("nan"))
     streams = {name: on_grid(stream) for name, stream in streams.items()}
     return Aligned(grid, streams, *_words(record, start, end), ratings)
+
+
+def _near(clip: Clip, record: Record) -> Record:
+    """Without the rows far from the clip, which each stretch of a recording would pass over."""
+    if all(len(stream or ()) <= _MARGIN for stream in (record.ratings, *record.streams.values())):
+        return record
+    stretch = clip.start, clip.end, _MARGIN
+    streams = {name: stream.during(*stretch) for name, stream in record.streams.items()}
+    return replace(
+        record, streams=streams, ratings=record.ratings and record.ratings.during(*stretch)
+    )
 
 
 def _words(record: Record, start: float, end: float) -> tuple[Sequence[str], Seconds]:

@@ -75,7 +75,7 @@ def _write(
         clips = track(source.clips, "Preparing")
         for row, (clip, record) in enumerate(zip(clips, records, strict=True)):
             for name, stream in record.streams.items():
-                everywhere, in_present_rows = _count_missing(stream)
+                everywhere, in_present_rows = _count_missing(stream.during(clip.start, clip.end))
                 missing[name] += everywhere
                 unmarked[name] += in_present_rows
             labels = None if source.labels is None else source.labels[row]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -68,6 +68,23 @@ class Stream:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def rows(self, which: slice | Indices) -> "Stream":
+        parts: list[Any] = [self.values, self.intervals, self.present, self.reliability]
+        parts = [None if part is None else part[which] for part in parts]
+        return Stream(self.layout, *parts)
+
+    def during(self, start: float | None, end: float | None, margin: int = 0) -> "Stream":
+        """The rows of a stretch of the recording, and `margin` more on either side."""
+        if self.intervals is None or len(self) < margin + 2:
+            return self
+        times = self.intervals[:, 0]
+        first, last = 0, len(times)
+        if start is not None and times[1] <= start:
+            first = max(0, int(times.searchsorted(start, "right")) - 1 - margin)
+        if end is not None and times[-1] >= end:
+            last = min(last, int(times.searchsorted(end)) + margin)
+        return self if last - first == len(times) else self.rows(slice(first, last))
 
     def trusted(self, reliability: ArrayLike, origin: str) -> Self:
         """This stream with a reliability from outside, which `origin` names in a complaint."""

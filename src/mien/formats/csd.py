@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -130,10 +129,10 @@ def _cut(
     if text := streams.get("text"):
         assert text.intervals is not None
         spoken = spoken or Spoken.of([""] * len(text), text.intervals)
-        streams["text"] = _rows(text, np.flatnonzero(spoken.covers(text.intervals.mean(axis=1))))
+        streams["text"] = text.rows(np.flatnonzero(spoken.covers(text.intervals.mean(axis=1))))
     spans = {name: _spans(stream, bounds) for name, stream in streams.items()}
     for position, segment in enumerate(segments):
-        own = {name: _rows(stream, spans[name][position]) for name, stream in streams.items()}
+        own = {name: stream.rows(spans[name][position]) for name, stream in streams.items()}
         words: list[Word] = spoken.within(segment.start, segment.end) if spoken else []
         yield Record(own, words)
 
@@ -146,9 +145,3 @@ def _spans(stream: Stream, bounds: Seconds) -> list[slice]:
         starts = ends = (starts + ends) / 2
     first = np.maximum.accumulate(ends).searchsorted(bounds[:, 0])
     return list(map(slice, first.tolist(), starts.searchsorted(bounds[:, 1]).tolist()))
-
-
-def _rows(stream: Stream, which: slice | np.ndarray) -> Stream:
-    parts: list[Any] = [stream.values, stream.intervals, stream.present, stream.reliability]
-    parts = [None if part is None else part[which] for part in parts]
-    return Stream(stream.layout, *parts)

@@ -33,32 +33,49 @@ _ROWS_OF_A_CLOCK = 10
 def read_modality(table: Table, clips: Sequence[Clip], name: str, request: Request) -> Streams:
     """The modality `name`, on the clock of each row's recording."""
     archive, rate = request.features[name], request.rates.get(name)
+    column = request.reliability.get(name)
     paths = [Path(archive)] * len(clips) if archive else table.paths(name)
     look_up = _archive(Path(archive), clips) if archive else None
     starts = defaultdict(set)
     for clip, path in zip(clips, paths, strict=True):
         starts[path].add(clip.start)
 
+    def is_whole(path: Path) -> bool:
+        return not archive and (_is_covarep(path) or len(starts[path]) > 1)
+
+    def read(path: Path) -> Stream:
+        stream = take_reliability(read_features(path), column, path)
+        return _from_zero(stream, rate, path) if rate and is_whole(path) else stream
+
     def streams() -> Iterator[Stream | None]:
-        read, is_first = lru_cache(1)(read_features), True
+        # Stretches share a file, and those of a dialogue take turns between two.
+        read_once, is_first = lru_cache(2)(read), True
         for row, (clip, path) in enumerate(zip(clips, paths, strict=True)):
-            if path is None or (stream := look_up(clip.id) if look_up else read(path)) is None:
+            if path is None or (stream := look_up(clip.id) if look_up else read_once(path)) is None:
                 yield None
                 continue
-            stream = take_reliability(stream, request.reliability.get(name), path)
+            if look_up:
+                stream = take_reliability(stream, column, path)
             if is_first:
                 _report_unknown_clock(stream, path)
-                is_first = False
-            # COVAREP's rate is only assumed, so a given one replaces it.
-            is_covarep = path.suffix.lower() == ".mat"
-            stream = replace(stream, intervals=None) if rate and is_covarep else stream
-            is_whole = is_covarep or (not archive and len(starts[path]) > 1)
+            is_first = False
             try:
-                yield _on_clock(stream, clip, rate, is_whole)
+                yield _on_clock(stream, clip, rate, is_whole(path))
             except MienError as error:
                 raise table.fault(row, f"{name!r} in {path} {error}") from error
 
     return streams
+
+
+def _is_covarep(path: Path) -> bool:
+    return path.suffix.lower() == ".mat"
+
+
+def _from_zero(stream: Stream, rate: float, path: Path) -> Stream:
+    """A whole recording's rows at `rate`, unless they have times. COVAREP's are only assumed."""
+    if stream.intervals is not None and not _is_covarep(path):
+        return stream
+    return replace(stream, intervals=clocks.at_rate(len(stream), rate) if len(stream) > 1 else None)
 
 
 def _on_clock(stream: Stream, clip: Clip, rate: float | None, is_whole: bool) -> Stream:
@@ -67,8 +84,8 @@ def _on_clock(stream: Stream, clip: Clip, rate: float | None, is_whole: bool) ->
         return stream
     start, end = clip.start or 0.0, np.inf if clip.end is None else clip.end
     if stream.intervals is None and rate:
-        clock = clocks.at_rate(len(stream), rate, 0.0 if is_whole else start)
-        if start and not is_whole and clock[-1, 1] > end + _SLACK:
+        clock = clocks.at_rate(len(stream), rate, start)
+        if start and clock[-1, 1] > end + _SLACK:
             raise MienError(
                 f"lasts {len(stream) / rate:g} s, but the clip {end - start:g} s; correct --rate,"
                 " cut the rows to the clip, or give them a `time` column."

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -55,12 +55,13 @@ def read(path: Path, request: Request) -> Source:
 
     def records() -> Iterator[Record]:
         readers = {name: streams() for name, streams in modalities.items()}
+        ratings = lru_cache(2)(partial(read_ratings, targets=request.targets))
         for row, rated in enumerate(annotations):
             streams = {name: next(reader) for name, reader in readers.items()}
             yield Record(
                 {name: stream for name, stream in streams.items() if stream is not None},
                 words.get(row),
-                ratings=read_ratings(rated, request.targets) if rated else None,
+                ratings=ratings(rated) if rated else None,
             )
 
     word_steps = bool(words) and not on_frames and "media" not in table
