@@ -186,6 +186,7 @@ def test_a_stalled_track_holds_nothing_up(caplog):
     grid.add("face", rows(0))
     for second in range(5):
         grid.add("voice", rows(second))
+    assert (grid.awaited("face"), grid.awaited("voice")) == pytest.approx((1.1, 5.1))
     assert len(grid.take(overdue=0)["voice"]) == 10
     late = grid.take(overdue=3)
     assert (late["voice"].present.sum(), late["face"].present.sum()) == (20, 0)

@@ -40,6 +40,13 @@ class Grid:
         held = self._rows.get(name)
         self._rows[name] = rows if held is None else Stream.concatenate([held, rows])
 
+    def awaited(self, name: str) -> float:
+        """Where the first frame ends that this modality has not passed, or −∞ before any row."""
+        if (reached := self._reached[name]) == -math.inf:
+            return reached
+        passed = math.floor((reached + clocks.TOLERANCE / 2 - self.start) * self._rate)
+        return self._time_of(passed + 1)
+
     def take(self, overdue: float) -> dict[str, Stream]:
         """The frames that every modality has passed, or that end before `overdue` seconds."""
         if not self._rows:

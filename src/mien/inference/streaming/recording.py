@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mien.corpus.clocks import TOLERANCE
 from mien.corpus.stream import Floats, Layout, Stream
 from mien.errors import MienError
 from mien.features import decoding
 from mien.features.broken import BrokenRecordingError
 from mien.features.decoding import Frame, Sound
-from mien.features.extractor import FaceExtractor, Picture
+from mien.features.extractor import FaceExtractor, Picture, VoiceExtractor
 from mien.features.face import face_extractor
 from mien.features.face.video import VideoExtractor
 from mien.features.recipe import Recipe
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 PATIENCE = 30.0
 """Seconds by which one track may fall behind the other before it counts as absent."""
+_FILE_STRETCH = 3.0
+"""Seconds of sound to gather from a file, where nobody waits for the next frame."""
 
 
 def live_recipe(card: Card) -> Recipe:
@@ -75,7 +78,7 @@ class LiveRecording:
         self._voice = voice_extractor(recipe.voice) if recipe.voice and "audio" in kinds else None
         self._face: FaceExtractor | None = None
         if recipe.face and "video" in kinds:
-            self._face = VideoExtractor(_Unwatched(), _Unwatched())
+            self._face = VideoExtractor(_Unwatched(), _Unwatched())  # type: ignore[arg-type]
             if "face" in card.layouts:
                 self._face = face_extractor(recipe.face, face_models)
         extractors = {n: e for n, e in (("voice", self._voice), ("face", self._face)) if e}
@@ -89,6 +92,9 @@ class LiveRecording:
         self.lag = model.lag + self._lookahead
         self._grid = Grid(extractors, model.rate)
         self._gaps: list[tuple[float, float]] = []
+        self._sound: list[Floats] = []
+        is_file = (container.size or 0) > 0
+        self._gathering = self._lookahead + (_FILE_STRETCH if is_file else 0)
         self._pieces = decoding.decode(
             container, name, audio=bool(self._voice), video=bool(self._face)
         )
@@ -108,15 +114,24 @@ class LiveRecording:
             self._grid.add("face", self._face.push(piece))
         elif isinstance(piece, Sound) and self._voice:
             self._gaps += [(piece.time, piece.end)] if piece.lost else []
-            self._add_voice(self._voice.push(piece.samples))
+            self._sound.append(piece.samples)
+            # Each push analyses its context anew, so none is made until it can complete a frame.
+            if piece.end + TOLERANCE >= self._grid.awaited("voice") + self._gathering:
+                self._hear(self._voice)
         return self._predict(self._grid.take(piece.time - self._lookahead - PATIENCE))
 
     def _finish(self) -> list[Row]:
         if self._voice:
+            self._hear(self._voice)
             self._add_voice(self._voice.finish())
         if self._face:
             self._grid.add("face", self._face.finish())
         return [*self._predict(self._grid.finish()), *self._timed(self._model.finish())]
+
+    def _hear(self, voice: VoiceExtractor) -> None:
+        if self._sound:
+            self._add_voice(voice.push(np.concatenate(self._sound)))
+            self._sound.clear()
 
     def _add_voice(self, rows: Stream) -> None:
         assert rows.intervals is not None

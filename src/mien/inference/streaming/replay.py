@@ -73,6 +73,9 @@ class _Tape(TorchFunctionMode):
 
         def again() -> None:
             fresh = function(*args, **kwargs)
+            if isinstance(fresh, Tensor):  # The usual case, without the cost of a walk.
+                result.copy_(fresh)
+                return
             for kept, new in zip(_tensors(result), _tensors(fresh), strict=True):
                 kept.copy_(new)
 
