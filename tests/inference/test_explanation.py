@@ -60,6 +60,14 @@ def test_importance_costs_nothing_until_it_is_read(monkeypatch):
     assert len(passes) == 1 + 4 + 2 * (1 + steps)
 
 
+def test_a_recording_is_explained_alike_in_stretches(monkeypatch):
+    corpus = toy_corpus("frame")
+    model = mien.train(corpus, "caf", settings=quick("caf", pool=2))
+    whole = model.explain(corpus).importance
+    monkeypatch.setattr("mien.training.batching._STEPS_AT_ONCE", 4)
+    np.testing.assert_allclose(model.explain(corpus).importance, whole, atol=1e-5)
+
+
 def test_leaving_a_modality_out_is_the_same_as_a_corpus_without_it():
     arrays = toy_arrays()
     corpus = mien.Corpus.from_arrays(**arrays)

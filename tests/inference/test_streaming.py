@@ -139,6 +139,7 @@ def test_memory_does_not_grow(caf):
         ({"features": {"voice": np.ones((2, 4))}}, r"must be \(frames, 3\)"),
         ({"features": {"voice": [["a", "b", "c"]]}}, "must be numbers"),
         ({"features": {"voice": np.ones((2, 3)), "face": np.ones((1, 4))}}, "equally many"),
+        ({"features": {"face": np.ones(4)}, "reliability": {"face": ["high"]}}, "must be numbers"),
         ({"features": {}}, "at least one modality"),
         ({"features": {"face": np.ones(4)}, "present": {"face": [1, 0]}}, r"must be \(1,\)"),
     ],

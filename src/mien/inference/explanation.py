@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -124,7 +123,7 @@ def explain_each(pipeline: Pipeline, corpus: Corpus, chosen: Flags) -> Iterator[
 
     @lru_cache(maxsize=1)
     def predict(*context: int) -> tuple[Floats, Floats]:
-        run = _Probe.of(pipeline, examples, np.array(context), context[0]).run
+        run = _Probe(pipeline, examples, np.array(context)).run
         return run(np.False_), shapley_values(lambda kept: run(~kept), modalities)
 
     for position in np.flatnonzero(chosen[needed]).tolist():
@@ -143,65 +142,59 @@ def explain_each(pipeline: Pipeline, corpus: Corpus, chosen: Flags) -> Iterator[
             times=clip.times,
             present=np.column_stack([m.present[clip.steps] for m in clip.modalities.values()]),
             words=clip.words(0),
-            _importance_of=partial(_importance, pipeline, examples, near, position),
+            _importance_of=partial(_Probe(pipeline, examples, near).importance, position),
         )
-
-
-def _importance(
-    pipeline: Pipeline, examples: Examples, context: Indices, position: int, modalities: Flags
-) -> Floats:
-    """(frames, W): how far the outputs fall with these modalities hidden at each frame's step."""
-    probe, clip = (
-        _Probe.of(pipeline, examples, context, position),
-        examples.corpus.subset([position]),
-    )
-    if pipeline.task.resolution == "frame":
-        by_step = probe.frame_importance(modalities)
-    else:
-        spans = _spans(clip.times[:: examples.pool], clip.words(0))
-        by_step = probe.span_importance(spans, modalities)
-    return by_step.repeat(examples.pool, axis=0)[: clip.lengths[0]]
 
 
 @dataclass(frozen=True)
 class _Probe:
-    """Predicts one clip again and again, in a batch that holds its context."""
+    """Predicts the same few clips again and again: one, or a group."""
 
     pipeline: Pipeline
-    batch: Batch
-    lengths: Indices
-    place: int
-
-    @classmethod
-    def of(cls, pipeline: Pipeline, examples: Examples, clips: Indices, position: int) -> Self:
-        place = list(clips).index(position)
-        return cls(pipeline, examples.batch(clips), examples.corpus.lengths[clips], place)
+    examples: Examples
+    clips: Indices
 
     def run(self, hidden: Flags | np.bool_) -> Floats:
-        """Every row of the batch, with `hidden` (M,) or (steps, M) absent."""
-        values = self.pipeline.run(self.batch.hiding(torch.tensor(hidden)), self.lengths).values
-        return self.pipeline.on_label_scale(values)
+        """The clips' rows, with `hidden` (M,) or (steps, M) absent."""
+        lengths = self.examples.corpus.lengths[self.clips]
+        outputs = self.pipeline._run(self._hiding(hidden), lengths)
+        return self.pipeline.on_label_scale(outputs.values)
 
-    def span_importance(self, spans: Indices, modalities: Flags) -> Floats:
+    def importance(self, position: int, modalities: Flags) -> Floats:
+        """(frames, W): how far a clip's outputs fall with `modalities` hidden at each frame."""
+        clip, pool = self.examples.corpus.subset([position]), self.examples.pool
+        if self.pipeline.task.resolution == "frame":
+            by_step = self._frame_importance(clip.lengths, modalities)
+        else:
+            spans = _spans(clip.times[::pool], clip.words(0))
+            by_step = self._span_importance(position, spans, modalities)
+        return by_step.repeat(pool, axis=0)[: clip.lengths[0]]
+
+    def _hiding(self, hidden: Flags | np.bool_) -> Iterator[Batch]:
+        shape = self.examples.lengths[self.clips].sum(), len(self.examples.inputs)
+        rest = np.broadcast_to(hidden, shape)
+        for batch in self.examples.stretches(self.clips):
+            own, rest = np.split(rest, [len(batch.present)])
+            yield batch.hiding(torch.tensor(own))
+
+    def _span_importance(self, position: int, spans: Indices, modalities: Flags) -> Floats:
         """Each step's is that of its span."""
-        hidden = np.zeros(self.batch.present.shape, bool)
-        own = hidden[slice(*self.batch.steps.offsets[self.place : self.place + 2])]
-        prediction, falls = self.run(hidden), []
-        for span in range(spans[-1] + 1):
-            own[:] = np.outer(spans == span, modalities)
-            falls.append((prediction - self.run(hidden))[self.place])
-        return np.array(falls)[spans]
+        span_of_step = np.full(self.examples.lengths[self.clips].sum(), -1)
+        span_of_step[self.clips.repeat(self.examples.lengths[self.clips]) == position] = spans
+        prediction, own = self.run(np.False_), self.clips == position
+        hidden = (np.outer(span_of_step == span, modalities) for span in range(spans[-1] + 1))
+        return np.concatenate([(prediction - self.run(steps))[own] for steps in hidden])[spans]
 
-    def frame_importance(self, modalities: Flags) -> Floats:
+    def _frame_importance(self, lengths: Indices, modalities: Flags) -> Floats:
         """The fall in the curve, summed over the steps from this one to the next that is hidden."""
-        timing, steps = self.pipeline.preprocessing.timing, np.arange(len(self.batch.present))
-        prediction = self.run(np.False_)
+        timing, prediction = self.pipeline.preprocessing.timing, self.run(np.False_)
+        steps = np.arange(self.examples.lengths[self.clips].sum())
         importance = np.zeros((len(steps), prediction.shape[1]), np.float32)
         early = -(-timing.smoothing // timing.pool)  # Smoothing carries an effect backwards too.
         for first in steps[:_MOST_PASSES]:
             hidden = steps % _MOST_PASSES == first
             fall = prediction - self.run(np.outer(hidden, modalities))
-            by_step = np.nan_to_num(timing.to_steps(fall, self.lengths))
+            by_step = np.nan_to_num(timing.to_steps(fall, lengths))
             importance[hidden] = np.add.reduceat(by_step, (steps[hidden] - early).clip(0))
         return importance
 

@@ -51,10 +51,7 @@ class Intake:
         self._chunk = self._chunk_trust = None
         if features is None:
             return None
-        try:
-            rows = np.asarray(features, np.float32)
-        except (TypeError, ValueError) as error:
-            raise MienError(f"The {self.name!r} features must be numbers: {error}.") from error
+        rows = self._numbers("features", features)
         if rows.shape[1:] != self._shape:
             if rows.shape != self._shape:
                 raise MienError(
@@ -76,8 +73,14 @@ class Intake:
         self._frame[...] = np.nan if self._chunk is None else self._chunk[row]
         self._trust[0] = 1.0 if self._chunk_trust is None else self._chunk_trust[row]
 
+    def _numbers(self, what: str, values: ArrayLike) -> Floats:
+        try:
+            return np.asarray(values, np.float32)
+        except (TypeError, ValueError) as error:
+            raise MienError(f"The {what} of {self.name!r} must be numbers: {error}.") from error
+
     def _per_frame(self, what: str, values: ArrayLike, count: int) -> Floats:
-        numbers = np.ascontiguousarray(values, np.float32)
+        numbers = np.atleast_1d(self._numbers(what, values))
         if numbers.shape != (count,):
             raise MienError(f"The {what} of {self.name!r} must be ({count},), not {numbers.shape}.")
         return numbers
