@@ -106,7 +106,7 @@ def _blame(clip: Clip, error: Exception) -> BrokenRecordingError:
             f"The cache cannot be written ({error.strerror}); mend that, or set MIEN_CACHE to"
             " another folder."
         ) from error
-    return BrokenRecordingError(f"{clip.media} could not be extracted: {error!r}.")
+    return BrokenRecordingError(f"{clip.media} could not be extracted ({error!r}); convert it.")
 
 
 def _fill(face_models: Path | None, threads: int, entry: Entry) -> None:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mien.errors import MienError
 from mien.features.voice import VOICE_SETS, voice_extractor
+from mien.features.voice.blocks import Analysis, BlockExtractor
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 every_set = pytest.mark.parametrize("name", VOICE_SETS)
@@ -48,6 +49,16 @@ def test_cuts_do_not_matter_across_blocks(name):
     assert_same(extract(sound, name, range(0, len(sound), 9973)), extract(sound, name))
 
 
+def test_cuts_do_not_change_the_energy_of_a_set_without_margins():
+    def energy(pieces):
+        blank = Analysis(("x",), lambda _, rows: np.zeros((len(rows), 1)), 160, 0, 50, local=True)
+        extractor = BlockExtractor(blank)
+        streams = [*map(extractor.push, np.array_split(SPEECH, pieces)), extractor.finish()]
+        return np.concatenate([stream.reliability for stream in streams])
+
+    np.testing.assert_allclose(energy(37), energy(1), atol=1e-5)
+
+
 def test_each_row_comes_within_the_lookahead():
     extractor, described = voice_extractor("covarep"), 0.0
     assert extractor.lookahead == 0.09
@@ -74,7 +85,7 @@ def test_memory_does_not_grow_with_length():
 @pytest.mark.parametrize("length", [0, 1, 159, 160, 161, 640, 641, 4321])
 def test_rows_tile_the_recording(name, length):
     stream = extract(SPEECH[:length], name)
-    hop = {"covarep": 160, "opensmile": 640}[name]
+    hop = VOICE_SETS[name]().hop
     edges = np.append(np.arange(0, length, hop), length) / RATE
     np.testing.assert_array_equal(stream.intervals, np.column_stack([edges[:-1], edges[1:]]))
     assert stream.values.shape == (len(edges) - 1, len(set(stream.layout.columns)))

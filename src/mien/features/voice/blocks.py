@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -34,7 +34,8 @@ class BlockExtractor:
     """A `VoiceExtractor` that holds only the samples that its analysis still needs."""
 
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+        for_energy = math.ceil(ENERGY_WINDOW / 2 / analysis.hop)
+        self._analysis = analysis = replace(analysis, margin=max(analysis.margin, for_energy))
         self._fewest = 1 if analysis.local else analysis.block
         self._samples: Floats = np.empty(0, np.float32)
         self._first = 0  # the row at which `_samples` starts
