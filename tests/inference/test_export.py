@@ -94,6 +94,7 @@ def test_runs_without_torch_at_other_sizes(command, tmp_path):
     model.save(tmp_path / "model")
     assert "Wrote" in command(f"export {tmp_path}/model -o {tmp_path}/model.onnx")
     file = onnx.load(tmp_path / "model.onnx")
+    assert b"graph.py" not in file.SerializeToString()  # Exporters may note source paths.
     operators = [node.op_type for node in file.graph.node]
     assert [operators.count(name) for name in ("LSTM", "GRU", "Scan")] == [4, 1, 0]
     facts = {entry.key: json.loads(entry.value) for entry in file.metadata_props}

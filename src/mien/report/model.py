@@ -74,7 +74,7 @@ def model_section(
     if anonymous:
         notes.append(
             "This page names no clip or speaker, so it can be shared with the model. For those,"
-            " and the worst errors, run mien evaluate with --report."
+            " and the worst errors, run mien evaluate with --split valid --report PAGE.html."
         )
     noun = f"{min(splits)} clip" if len(splits) == 1 else "clip"
     return Section(
