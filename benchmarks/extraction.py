@@ -17,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 from recordings import repeat
 
 import mien
-from mien.features.decoding import measure
+from mien.features.containers import measure
 from mien.files import cache_folder
 
 RUNS = 3

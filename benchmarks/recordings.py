@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pandas as pd
 
-from mien.features.decoding import measure
+from mien.features.containers import measure
 
 
 def long_recording(video, transcript, folder, minutes):

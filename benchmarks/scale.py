@@ -4,6 +4,7 @@
     python benchmarks/scale.py FOLDER --minutes 5 50 --video TALK.mp4 --transcript "Its words."
 
 A cell gives the command's seconds, its twin's, and the larger of their peaks of memory.
+Features are extracted afresh each time. Only the first run compiles kernels and fetches models.
 """
 
 import argparse
@@ -78,15 +79,16 @@ ON_RECORDINGS = [
 ]
 
 
-def measure(arguments, folder):
+def measure(arguments, folder, output):
     """Seconds, and the peak bytes of the process and its workers that are not mapped files."""
-    for reusable in ("runs", "cache/features"):
-        shutil.rmtree(folder / reusable, ignore_errors=True)
+    cache = folder.parent / "cache"
+    for reusable in (cache / "features", folder / output):
+        shutil.rmtree(reusable, ignore_errors=True)
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(
         [sys.executable, *arguments],
         cwd=folder,
-        env=os.environ | {"MIEN_CACHE": str(folder / "cache")},
+        env=os.environ | {"MIEN_CACHE": str(cache)},
         stdout=subprocess.DEVNULL,
     )
     while process.poll() is None:
@@ -101,7 +103,8 @@ def measure(arguments, folder):
 
 def cell(command, twin, folder):
     ways = [["-m", "mien", *shlex.split(command)], *([["-c", f"import mien; {twin}"]] * bool(twin))]
-    seconds, peaks = zip(*(measure(way, folder) for way in ways), strict=True)
+    output = command.partition(" -o ")[2] or "runs"
+    seconds, peaks = zip(*(measure(way, folder, output) for way in ways), strict=True)
     return f"{' / '.join(f'{s:.1f}' for s in seconds)} s, {max(peaks) / 1e9:.2f} GB"
 
 

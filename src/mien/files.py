@@ -1,34 +1,21 @@
-"""Writes that leave either the whole new result or the untouched old one.
+"""Writes that leave either the whole new result or the untouched old one."""
 
-A result is made in a locked scratch folder beside its place, and renamed. If its writer is killed,
-the next one to come by finds the lock free, and tidies up.
-"""
-
-import errno
 import json
 import os
 import re
 import shutil
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 from mien.errors import MienError
+from mien.scratch import REPORT, check_writable, names_in, needing_room, recover, scratch_in
 
 PathLike = str | os.PathLike[str]
 
-REPORT = "report.html"
-"""It describes the result beside it, and goes when that is replaced."""
-
-_SCRATCH = ".mien-partial-"
-_SECONDS_TO_LOCK = 60
 _HEAD = 1 << 16
 
 
@@ -47,7 +34,7 @@ def check_replaceable_file(path: Path, signature: bytes) -> None:
     """Refuse a path that is neither new, empty, nor a file that starts with this pattern."""
     if path.exists() and not _is_marked(path, signature):
         raise _occupied(path)
-    _check_writable(path)
+    check_writable(path)
 
 
 def check_replaceable(path: Path, marker: str) -> None:
@@ -55,15 +42,15 @@ def check_replaceable(path: Path, marker: str) -> None:
     _check_own(path, marker)
     if path.resolve() == Path.cwd() or os.path.ismount(path):
         raise MienError(f"The folder {path} is in use as a whole; name a new folder inside it.")
-    _check_writable(path)
+    check_writable(path)
 
 
 def claim_folder(path: Path, command: str) -> None:
     """Make or reopen a folder that `command` fills file by file."""
     marker = f".mien-{command}"
     _check_own(path, marker)
-    _check_writable(path / marker)
-    with _needing_room(path):
+    check_writable(path / marker)
+    with needing_room(path):
         path.mkdir(parents=True, exist_ok=True)
         (path / marker).touch()
     recover(path)
@@ -111,58 +98,7 @@ def replacing_folder(path: Path, marker: str) -> Iterator[Path]:
         (scratch / "new").rename(path)
 
 
-def recover(folder: Path) -> None:
-    """Tidy up after the writers that were killed in `folder`."""
-    for scratch in folder.glob(f"{_SCRATCH}*"):
-        with suppress(OSError):  # It is in use, or already gone.
-            if _may_be_abandoned(scratch):
-                with FileLock(scratch / "lock", timeout=0):
-                    _settle(scratch)
-                shutil.rmtree(scratch)
-
-
 _recover_once = cache(recover)  # Listing a cache's many files at every write would be slow.
-
-
-def _may_be_abandoned(scratch: Path) -> bool:
-    """Never another user's or a link, through which other files could be moved."""
-    status, user = scratch.lstat(), 0 if sys.platform == "win32" else os.getuid()
-    folders = scratch, scratch / "old", scratch / "ready"
-    if status.st_uid != user or any(folder.is_symlink() for folder in folders):
-        return False
-    # A writer that has made nothing yet may be about to take the lock.
-    return bool(_names(scratch) - {"lock"}) or time.time() - status.st_mtime > _SECONDS_TO_LOCK
-
-
-@contextmanager
-def scratch_in(folder: Path, result: Path) -> Iterator[Path]:
-    """A hidden folder to make `result` in, under `new`. If its writer is killed, see `recover`."""
-    _check_writable(folder / _SCRATCH)
-    with _needing_room(result):
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=folder))
-        try:
-            with FileLock(scratch / "lock"):
-                (scratch / "new").mkdir()
-                try:
-                    yield scratch
-                finally:
-                    _settle(scratch)
-        finally:
-            if not (scratch / "old").exists() and not (scratch / "ready").exists():
-                shutil.rmtree(scratch, ignore_errors=True)
-
-
-@contextmanager
-def _needing_room(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise MienError(
-            f"There is no room to write {path} ({error.strerror}); free some, or use another disk."
-        ) from error
 
 
 def _ready_to_replace(new: Path, old: Path) -> None:
@@ -176,32 +112,13 @@ def _ready_to_replace(new: Path, old: Path) -> None:
         shutil.copymode(old, new)
 
 
-def _settle(scratch: Path) -> None:
-    """Finish a replacement that stopped halfway, or undo it if the new folder is not in place."""
-    if (scratch / "ready").exists():
-        (scratch.parent / REPORT).unlink(missing_ok=True)
-        for name in _names(scratch / "ready"):
-            (scratch / "ready" / name).replace(scratch.parent / name)
-        (scratch / "ready").rename(scratch / "done")
-    if not (scratch / "old").exists():
-        return
-    for old in (scratch / "old").iterdir():
-        path = scratch.parent / old.name
-        if (scratch / "new").exists():
-            old.rename(path)
-            continue
-        for name in set(json.loads((scratch / "kept").read_text())) & _names(old):
-            (old / name).rename(path / name)
-    (scratch / "old").rename(scratch / "done")
-
-
 def _users_files(old: Path, marker: str, new: Path) -> list[str]:
     try:
         listed = set(json.loads((old / marker).read_bytes())["checksums"])
     except (FileNotFoundError, ValueError, LookupError, TypeError):
-        listed = _names(new)
-    kept = _names(old) - listed - {marker, REPORT}
-    if clashes := kept & _names(new):
+        listed = names_in(new)
+    kept = names_in(old) - listed - {marker, REPORT}
+    if clashes := kept & names_in(new):
         raise MienError(f"{old / min(clashes)} would be overwritten; move it away.")
     return sorted(kept)
 
@@ -215,22 +132,12 @@ def _check_own(path: Path, marker: str) -> None:
         raise _occupied(path)
 
 
-def _check_writable(path: Path) -> None:
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise MienError(f"{folder} is not a folder that you can write in; choose another path.")
-
-
 def _is_marked(path: Path, signature: bytes) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
         head = file.read(_HEAD)
     return not head or re.match(signature, head) is not None
-
-
-def _names(folder: Path) -> set[str]:
-    return {path.name for path in folder.iterdir()}
 
 
 def _occupied(path: Path) -> MienError:

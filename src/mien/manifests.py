@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from zlib_ng.zlib_ng import crc32 as crc32
 
 from mien.errors import MienError
-from mien.files import recover
+from mien.scratch import recover
 
 
 def checksum(path: Path) -> int:

@@ -123,3 +123,13 @@ def test_a_folder_that_holds_something_else_is_never_overwritten(tmp_path):
     with pytest.raises(MienError, match="something else"):
         toy_corpus().save(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_corpus_whose_folder_was_replaced_is_never_read_as_the_new_one(tmp_path):
+    toy_corpus(seed=0).save(tmp_path / "corpus")
+    opened = Corpus.open(tmp_path / "corpus")
+    sent = pickle.dumps(opened)
+    toy_corpus(seed=1).save(tmp_path / "corpus")
+    for stale in (opened, pickle.loads(sent)):
+        with pytest.raises(MienError, match="prepared anew"):
+            _ = stale.labels

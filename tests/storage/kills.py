@@ -24,7 +24,7 @@ from toy import toy_arrays
 
 import mien
 from mien import cli
-from mien.files import recover
+from mien.scratch import recover
 from mien.training import checkpoints
 
 FOLDER, MOMENTS, JOBS = sys.argv[1:] if __name__ == "__main__" else (None, 0, 1)

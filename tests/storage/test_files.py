@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from mien import MienError
-from mien.files import cache_folder, check_replaceable, recover, replacing_file, replacing_folder
+from mien.files import cache_folder, check_replaceable, replacing_file, replacing_folder
+from mien.scratch import recover
 
 # Replaces the folder, and dies just before its n-th change of a name.
 DYING_WRITER = """

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def inspect(path: Annotated[Path, Argument(metavar="CORPUS|MODEL")]) -> None:
     """Describe a corpus or a model."""
-    from mien.files import recover
+    from mien.scratch import recover
 
     recover(path.resolve().parent)
     if (path / "model.json").is_file():

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 def add_report(folder: Path, draw: Callable[[], "Report"]) -> None:
     """The results are already saved, so no fault in drawing them fails the command."""
-    from mien.files import REPORT
+    from mien.scratch import REPORT
 
     path = folder / REPORT
     try:

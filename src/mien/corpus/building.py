@@ -19,8 +19,9 @@ from mien.corpus.store import CorpusManifest, Store
 from mien.corpus.stream import Stream
 from mien.corpus.writer import Writer
 from mien.errors import MienError
-from mien.files import recover, replacing_folder, scratch_in
+from mien.files import replacing_folder
 from mien.progress import track
+from mien.scratch import recover, scratch_in
 
 logger = logging.getLogger(__name__)
 

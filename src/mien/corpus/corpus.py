@@ -109,7 +109,7 @@ class Corpus:
             raise MienError("This is a view of a corpus; save the whole one that it came from.")
         with replacing_folder(Path(path), CorpusManifest.file_name()) as scratch:
             for name in (*self.store.manifest.checksums, CorpusManifest.file_name()):
-                shutil.copyfile(self.store.folder / name, scratch / name)
+                shutil.copyfile(self.store.file(name), scratch / name)
 
     def __len__(self) -> int:
         return len(self.rows)

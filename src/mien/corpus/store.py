@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from mien.corpus.alignment import Step
 from mien.corpus.stream import Flags, Floats, Indices, Layout, Seconds, Word
 from mien.corpus.task import Task
+from mien.errors import MienError
 from mien.manifests import Manifest
 
 CLIPS_FILE = "clips.json"
@@ -54,18 +55,24 @@ class Modality:
 
 
 class Store:
-    """The memory-mapped contents of a folder. It pickles as its path."""
+    """The memory-mapped contents of a folder. It pickles as its path and manifest."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, manifest: CorpusManifest | None = None) -> None:
         self.folder = folder.absolute()
-        self.manifest = CorpusManifest.read(folder)
+        self.manifest = manifest or CorpusManifest.read(folder)
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
-        return Store, (self.folder,)
+    def __reduce__(self) -> tuple[type["Store"], tuple[Path, CorpusManifest]]:
+        return Store, (self.folder, self.manifest)
+
+    def file(self, name: str) -> Path:
+        """Files are read when first needed, by when the folder may hold another corpus."""
+        if CorpusManifest.read(self.folder).checksums != self.manifest.checksums:
+            raise MienError(f"{self.folder} was prepared anew since it was opened; open it again.")
+        return self.folder / name
 
     @cached_property
     def clips(self) -> pd.DataFrame:
-        columns = json.loads((self.folder / CLIPS_FILE).read_bytes())
+        columns = json.loads(self.file(CLIPS_FILE).read_bytes())
         return pd.DataFrame(columns, dtype=object)
 
     @cached_property
@@ -101,10 +108,10 @@ class Store:
 
     @cached_property
     def _word_lines(self) -> list[bytes]:
-        return (self.folder / WORDS_FILE).read_bytes().splitlines()
+        return self.file(WORDS_FILE).read_bytes().splitlines()
 
     def _map(self, name: str, *shape: int) -> NDArray[Any]:
-        path = self.folder / name
+        path = self.file(name)
         try:
             array = np.memmap(path, DTYPES[name.rpartition(".")[2]], mode="r")
             return np.asarray(array).reshape(shape or -1)

@@ -8,8 +8,9 @@ from mien.corpus.clip import Split
 from mien.evaluation.entries import Entry
 from mien.evaluation.protocols import Protocol
 from mien.evaluation.runs import Number, Record
-from mien.files import PathLike, recover
+from mien.files import PathLike
 from mien.manifests import Frozen, Manifest
+from mien.scratch import recover
 
 
 class Score(Frozen):

@@ -11,10 +11,11 @@ from pathlib import Path
 from mien.errors import MienError
 from mien.evaluation.kept import Kept
 from mien.evaluation.runs import Record, Run, execute
-from mien.files import PathLike, claim_folder, recover
+from mien.files import PathLike, claim_folder
 from mien.inference.scoring import headline
 from mien.jobs import Workers
 from mien.progress import console
+from mien.scratch import recover
 
 logger = logging.getLogger(__name__)
 

@@ -26,7 +26,15 @@ from mien.files import cache_folder, replacing_file
 
 # Each part, which is also the name of its package, and the recipe's field that asks for it.
 _SETTINGS = {"voice": "voice", "face": "face", "text": "whisper"}
-_SHARED_CODE = ("decoding", "footage", "soundtrack", "recording", "pretrained", "cache")
+_SHARED_CODE = (
+    "containers",
+    "decoding",
+    "footage",
+    "soundtrack",
+    "recording",
+    "pretrained",
+    "cache",
+)
 
 
 def content_digest(path: Path) -> str:

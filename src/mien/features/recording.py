@@ -11,7 +11,8 @@ from mien.corpus import clocks
 from mien.corpus.clip import Clip
 from mien.corpus.source import Record
 from mien.corpus.stream import Stream, Word
-from mien.features.decoding import Frame, decode_file, measure
+from mien.features.containers import measure
+from mien.features.decoding import Frame, decode_file
 from mien.features.extractor import SAMPLE_RATE
 from mien.features.face import face_extractor
 from mien.features.recipe import Recipe

@@ -157,7 +157,7 @@ class _Probe:
     def run(self, hidden: Flags | np.bool_) -> Floats:
         """The clips' rows, with `hidden` (M,) or (steps, M) absent."""
         lengths = self.examples.corpus.lengths[self.clips]
-        outputs = self.pipeline._run(self._hiding(hidden), lengths)
+        outputs = self.pipeline.run(self._hiding(hidden), lengths)
         return self.pipeline.on_label_scale(outputs.values)
 
     def importance(self, position: int, modalities: Flags) -> Floats:

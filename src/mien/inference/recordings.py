@@ -68,7 +68,7 @@ class Material:
         """Where recordings were cut, each row says which stretch it stands for."""
         if not self.cut:
             return predictions
-        from mien.features.decoding import measure
+        from mien.features.containers import measure
 
         stretches = [
             (id_, 0.0, round(measure(Path(media)), 3)) if pd.isna(end) else (id_, start, end)

@@ -162,7 +162,7 @@ def _spread(part: Explanation, end: float) -> Explanation:
 def _player(media: Path, start: float, end: float | None, copy: Path) -> _Player | None:
     """None where the recording has gone since its features were made, or cannot be read here."""
     try:
-        from mien.features.decoding import measure
+        from mien.features.containers import measure
         from mien.report.playback import transcode
 
         end = measure(media) if end is None else end

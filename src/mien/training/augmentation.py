@@ -7,7 +7,8 @@ from itertools import repeat
 import numpy as np
 
 from mien.corpus.stream import Floats
-from mien.training.batching import Examples, Scaled
+from mien.training.batching import Examples
+from mien.training.gathering import Scaled
 from mien.training.scaling import Scaler
 
 _IMAGINED_SPEAKERS = 256

@@ -1,4 +1,4 @@
-"""Batches, gathered and scaled straight from a corpus's mapped arrays."""
+"""Which clips go into each batch, and the batch itself."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,16 +11,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mien.compiled import kernel
 from mien.corpus import Corpus
 from mien.corpus.corpus import ranges
-from mien.corpus.store import Modality
-from mien.corpus.stream import Flags, Floats, Indices
+from mien.corpus.stream import Floats, Indices
 from mien.models.batch import Batch, Token
-from mien.nn import Ragged, threads
-from mien.nn.kernels.compiler import inline
-from mien.nn.kernels.simd import LANES
-from mien.nn.kernels.vector import if_less, load, store
+from mien.nn import Ragged
+from mien.training.gathering import Scaled, gather
 
 _STEPS_AT_ONCE = 4096
 """About how many steps a batch for prediction holds, so that its activations stay in cache."""
@@ -32,19 +28,6 @@ _LONGEST_GROUP = 100_000
 """Steps, for the same reason."""
 _LENGTH_JITTER = 1.2
 """Lengths within this ratio may swap places, so that batch mates change between epochs."""
-
-
-@dataclass(frozen=True)
-class Scaled:
-    """A modality and the scaling to apply to it."""
-
-    modality: Modality
-    centres: Floats
-    """(scalings, columns), like `gains`."""
-    gains: Floats
-    scaling_of_clip: Indices
-    limit: float
-    energy_range: Floats
 
 
 @dataclass(frozen=True)
@@ -174,81 +157,9 @@ class Examples:
 
     def _gather(self, clips: Indices, starts: Indices, frames: Indices) -> Batch:
         steps = Ragged(-(-frames // self.pool), self.device)
-        present = np.empty((steps.offsets[-1], len(self.inputs)), bool)
-        reliability = np.empty(present.shape, np.float32)
-        widths = [scaled.modality.values.shape[1] for scaled in self.inputs.values()]
-        rows = [np.empty((len(present), width), np.float32) for width in widths]
-
-        def fill(part: slice) -> None:
-            first = steps.offsets[part.start]
-            for column, scaled in enumerate(self.inputs.values()):
-                modality = scaled.modality
-                # These are read as vectors, so their rows must be dense.
-                values, centres, gains = map(
-                    np.ascontiguousarray, (modality.values, scaled.centres, scaled.gains)
-                )
-                scale_and_pool(
-                    (values, modality.present, modality.reliability),
-                    (centres, gains, scaled.scaling_of_clip[clips[part]], scaled.energy_range),
-                    np.float32(scaled.limit),
-                    starts[part],
-                    frames[part],
-                    self.pool,
-                    (rows[column][first:], present[first:], reliability[first:]),
-                    column,
-                )
-
-        threads.in_parts(fill, len(clips), int(frames.sum()) * sum(widths))
+        rows, present, reliability = gather(self.inputs.values(), clips, starts, frames, self.pool)
         inputs = dict(zip(self.inputs, map(self._tensor, rows), strict=True))
         return Batch(steps, inputs, self._tensor(present), self._tensor(reliability))
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self.device)
-
-
-@inline
-def _add_scaled(
-    x: Floats, centre: Floats, gain: Floats, limit: np.float32, share: float, row: Floats
-) -> None:
-    for j in range(0, len(row), LANES):
-        count = len(row) - j
-        z = (load(x, j, count) - load(centre, j, count)) * load(gain, j, count)
-        # NaN is neither below one limit nor above the other, and so becomes zero.
-        z = if_less(z, limit, if_less(-limit, z, z, -limit), if_less(-limit, z, limit, 0))
-        store(row, j, count, load(row, j, count) + share * z)
-
-
-@kernel
-def scale_and_pool(
-    source: tuple[Floats, Flags, Floats],
-    scaling: tuple[Floats, Floats, Indices, Floats],
-    limit: np.float32,
-    starts: Indices,
-    frames: Indices,
-    pool: int,
-    result: tuple[Floats, Flags, Floats],
-    modality: int,
-) -> None:
-    """Scale and clip each present frame, with zero for a missing value, and average by `pool`."""
-    values, frame_present, frame_reliability = source
-    centres, gains, scaling_of_clip, (least, most) = scaling
-    rows, present, reliability = result
-    step = 0
-    for clip in range(len(starts)):
-        centre, gain = centres[scaling_of_clip[clip]], gains[scaling_of_clip[clip]]
-        end = starts[clip] + frames[clip]
-        for first in range(starts[clip], end, pool):
-            last, row = min(first + pool, end), rows[step]
-            row[:] = 0
-            count, trust = 0, 0.0
-            for frame in range(first, last):  # An array's `sum` would make numba import scipy.
-                count += frame_present[frame]
-            for frame in range(first, last):
-                if not frame_present[frame]:
-                    continue
-                _add_scaled(values[frame], centre, gain, limit, 1 / count, row)
-                level = (frame_reliability[frame] - least) / (most - least) if most > least else 1.0
-                trust += min(max(level, 0.0), 1.0)
-            present[step, modality] = count > 0
-            reliability[step, modality] = trust / (last - first)
-            step += 1

@@ -97,18 +97,15 @@ class Pipeline:
         batches, parts = examples.in_order(), []
         for clips in batches:
             stretches = (edit(batch) if edit else batch for batch in examples.stretches(clips))
-            parts.append(self._run(stretches, examples.corpus.lengths[clips]))
+            parts.append(self.run(stretches, examples.corpus.lengths[clips]))
         order = np.argsort(np.concatenate(batches)) if examples.grouped else slice(None)
         values = np.concatenate([part.values for part in parts])[order]
         weights = [part.weights for part in parts if part.weights is not None]
         return Estimates(values, np.concatenate(weights)[order] if weights else None)
 
-    def run(self, batch: Batch, lengths: Indices) -> Estimates:
-        """The outputs for clips of `lengths` frames. A clip without any signal gets the prior."""
-        return self._run([batch], lengths)
-
     @torch.inference_mode()
-    def _run(self, stretches: Iterable[Batch], lengths: Indices) -> Estimates:
+    def run(self, stretches: Iterable[Batch], lengths: Indices) -> Estimates:
+        """The outputs for clips of `lengths` frames. A clip without any signal gets the prior."""
         forward, timing = Remembering(self.predictor), self.preprocessing.timing
         outputs, blank = [], np.ones(len(lengths), bool)
         for batch in stretches:

@@ -12,9 +12,10 @@ from mien.corpus.store import Modality
 from mien.corpus.stream import Floats
 from mien.models.constant import prior
 from mien.models.settings import Scaling, Settings
-from mien.training.batching import Examples, Scaled
+from mien.training.batching import Examples
 from mien.training.compression import compressed, principal_components
 from mien.training.delay import choose_delay
+from mien.training.gathering import Scaled
 from mien.training.scaling import LIMIT, Scaler
 from mien.training.timing import Timing, choose_pool
 

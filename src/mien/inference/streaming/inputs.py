@@ -14,7 +14,7 @@ with needs_extra("media", "Streaming a recording"):
     import av
     from av.container import InputContainer
 
-    from mien.features.decoding import open_file
+    from mien.features.containers import open_file
 
 PIPE = "-"
 

@@ -10,8 +10,8 @@ from mien.corpus.store import Modality
 from mien.corpus.stream import Flags, Floats, Indices, Layout
 from mien.errors import MienError
 from mien.models.batch import Batch
-from mien.training.batching import scale_and_pool
 from mien.training.compression import compressed
+from mien.training.gathering import scale_and_pool
 from mien.training.preprocessing import Preprocessing
 
 

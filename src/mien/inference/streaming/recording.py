@@ -11,7 +11,7 @@ import numpy as np
 from mien.corpus.clocks import TOLERANCE
 from mien.corpus.stream import Floats, Layout, Stream
 from mien.errors import MienError
-from mien.features import decoding
+from mien.features import containers, decoding
 from mien.features.broken import BrokenRecordingError
 from mien.features.decoding import Frame, Sound
 from mien.features.extractor import FaceExtractor, Picture, VoiceExtractor
@@ -74,7 +74,7 @@ class LiveRecording:
     ) -> None:
         recipe = live_recipe(card)
         self._model, self._layouts = model, card.layouts
-        kinds = {track.type for track in decoding.choose_tracks(container, True, True)}
+        kinds = {track.type for track in containers.choose_tracks(container, True, True)}
         self._voice = voice_extractor(recipe.voice) if recipe.voice and "audio" in kinds else None
         self._face: FaceExtractor | None = None
         if recipe.face and "video" in kinds:
