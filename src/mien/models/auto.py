@@ -96,11 +96,10 @@ class ClipMember(Member):
     def forward(self, batch: Batch) -> Output:
         batch, steps = self.with_modality_dropout(batch), batch.steps
         masks = batch.present.float().split(1, dim=1)  # M of (N, 1)
-        counts = [steps.sum(mask).clamp(min=1) for mask in masks]  # M of (B, 1)
         inputs, summaries = [], []
-        for x, mask, count in zip(batch.inputs.values(), masks, counts, strict=True):
-            mean = steps.sum(x) / count
-            spread = (steps.sum(x * x) / count - mean * mean + 0.01).clamp(min=1e-6).sqrt()
+        for x, mask, moments in zip(batch.inputs.values(), masks, batch.moments, strict=True):
+            count, mean, variance = moments
+            spread = (variance + 0.01).clamp(min=1e-6).sqrt()
             summaries.append(torch.cat([mean, spread, (count / 10).log()], dim=-1))
             inputs.append((x - steps.repeat(mean)) * mask if self.centred else x)
 
@@ -112,8 +111,8 @@ class ClipMember(Member):
 
         seen = [h_m * mask for h_m, mask in zip(h, masks, strict=True)]
         states = [
-            torch.cat([steps.sum(h_m) / count, steps.max(h_m)], dim=-1)
-            for h_m, count in zip(seen, counts, strict=True)
+            torch.cat([steps.sum(h_m) / moments.counts, steps.max(h_m)], dim=-1)
+            for h_m, moments in zip(seen, batch.moments, strict=True)
         ]  # M of (B, 4d)
         totals = steps.sum(weights)
         clip_weights = totals / totals.sum(-1, keepdim=True).clamp(min=1e-9)  # (B, M)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from torch import Tensor
@@ -17,6 +18,14 @@ class Token(NamedTuple):
 
     text: str
     row: int
+
+
+class Moments(NamedTuple):
+    """Of each clip's present steps: their number (B, 1), at least one, and (B, width) each."""
+
+    counts: Tensor
+    means: Tensor
+    variances: Tensor
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,16 @@ class Batch:
     memory: Memory = field(default_factory=dict)
     words: Sequence[Sequence[Token]] = ()
     """Each clip's, for a network that reads words. It must do so through `transcripts`."""
+
+    @cached_property
+    def moments(self) -> list[Moments]:
+        """By modality. An ensemble's members share them."""
+        found = []
+        for x, present in zip(self.inputs.values(), self.present.split(1, dim=1), strict=True):
+            count = self.steps.sum(present.float()).clamp(min=1)
+            mean = self.steps.sum(x) / count
+            found.append(Moments(count, mean, self.steps.sum(x * x) / count - mean * mean))
+        return found
 
     def transcripts(self) -> list[list[str]]:
         """Each clip's words, less those at whose step the text is absent."""

@@ -41,7 +41,7 @@ class Ensemble(Predictor[E]):
             own = {
                 k.removeprefix(prefix): v for k, v in batch.memory.items() if k.startswith(prefix)
             }
-            outputs.append(output := member(replace(batch, memory=own)))
+            outputs.append(output := member(replace(batch, memory=own) if own else batch))
             memory |= {prefix + name: state for name, state in output.memory.items()}
         values = torch.stack([output.values for output in outputs]).mean(0)
         weights = torch.stack([output.weights for output in outputs]).mean(0)
