@@ -22,9 +22,12 @@ _WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*.safete
 def load_network(auto_class: str, name: str) -> Any:
     """The float32 network in the hub model or folder `name`, through a transformers Auto class."""
     with _loading(name, weights=True) as (transformers, folder):
-        return getattr(transformers, auto_class).from_pretrained(
+        network = getattr(transformers, auto_class).from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, dtype="float32"
         )
+    from mien.features.onednn import on_onednn  # It imports PyTorch.
+
+    return on_onednn(network)
 
 
 def load_part(auto_class: str, name: str, **options: bool) -> Any:
