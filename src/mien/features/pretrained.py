@@ -78,7 +78,10 @@ def _fetch(name: str, weights: bool) -> Path:
     files = _SMALL_FILES + _WEIGHTS if weights else _SMALL_FILES
     snapshot = partial(snapshot_download, name, allow_patterns=files, ignore_patterns="*/*")
     with suppress(FileNotFoundError):
-        return Path(snapshot(local_files_only=True))
+        # A cache that another program filled does not list the files that it lacks.
+        folder = Path(snapshot(local_files_only=True))
+        if any(folder.glob("model*.safetensors" if weights else "config.json")):
+            return folder
     try:
         return Path(snapshot())
     except Exception as error:  # Those of the hub's HTTP client are no OSError.
