@@ -97,6 +97,21 @@ def test_a_transcript_of_hours_is_one_cell(tmp_path):
     assert read_table(tmp_path / "t.csv", keys={"id"}).text("transcript") == ["so" * 100_000]
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("line", ["so, yes, no, well\n", "so; yes; no; well\n"])
+def test_the_marks_in_a_transcript_of_many_lines_are_no_separators(tmp_path, separator, line):
+    written = pd.DataFrame({"id": list("abc"), "transcript": (line * 60).strip(), "y": 1})
+    written.to_csv(tmp_path / "t.csv", sep=separator, index=False)
+    table = read_table(tmp_path / "t.csv", keys={"id"})
+    assert table.text("transcript") == written["transcript"].tolist()
+
+
+def test_a_list_of_files_may_have_commas_in_their_names(tmp_path):
+    names = ["Roe, A.mp4", "Doe, B.mp4", "Poe, C.mp4"]
+    (tmp_path / "t.csv").write_text("\n".join(["media", *names]))
+    assert read_table(tmp_path / "t.csv", keys={"media"}).text("media") == names
+
+
 def test_written_text_is_no_formula_and_reads_back(tmp_path):
     ids = ["=1+1", "-3g5yACwYnA_1", "@cmd", "+x", "'=kept", "'tis", "-1", "007"]
     write_csv(pd.DataFrame({"id": ids, "=y": -1.5}), tmp_path / "t.csv")

@@ -1,5 +1,6 @@
 import gzip
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,6 +153,8 @@ def test_totals_and_notes_under_the_table_are_no_clips(prepare, caplog, footer):
         "id,y\na,1\nthe new one.mp4,",
         "id,y\na,1\n#2,",
         "said,id\nso,a\n*laughs* well,b",
+        "said,id,y\nso,a,1\n*laughs* well,b,",
+        "y,id\npoor,a\ngood,2\naverage,3",
     ],
 )
 def test_a_last_clip_that_only_resembles_them_is_kept(prepare, table):
@@ -241,6 +244,19 @@ def test_a_row_of_missing_values_keeps_its_place_and_is_counted(prepare, caplog)
 def test_a_total_under_features_is_no_step(prepare):
     corpus = features_of(prepare, ",u,v\n0,1,2\n1,3,4\n,,\nTotal,4,6\n")
     assert corpus.modalities["f"].values.tolist() == [[1, 2], [3, 4]]
+
+
+def test_an_instance_named_like_a_total_is_kept(prepare):
+    Path("f.csv").write_text("name;frameTime;u\n'kind';0;1\n'mean';0;2\n")
+    corpus = prepare("id\nmean\nkind", features={"f": "f.csv"})
+    assert corpus.modalities["f"].values.tolist() == [[2], [1]]
+
+
+def test_a_mistyped_modality_is_named_before_all_files_are_read(prepare):
+    np.save("f.npy", np.ones((2, 1)))
+    table, files = "id,pulse\na,f.npy\nb,g.npy", {"g.npy": "no array"}
+    with pytest.raises(MienError, match="did you mean 'pulse'"):
+        prepare(table, files, features=["pulse"], modalities=["pulse", "puls"])
 
 
 def test_the_tables_of_extract_keep_their_absent_steps(prepare):

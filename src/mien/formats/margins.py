@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
-from mien.formats.cells import is_meant_as_number
+from mien.formats.cells import is_meant_as_number, seconds
 
 Row = Sequence[str]
 
@@ -41,11 +41,17 @@ def is_data(row: Row) -> bool:
     return all(map(_DATA.fullmatch, cells)) and cells != list(map(str, range(len(cells))))
 
 
-def count_footer(upwards: Iterable[Row], first: Row) -> int:
-    """How many rows, from the last upwards, are totals or notes in a table that starts `first`."""
+def count_footer(upwards: Iterable[Row], first: Row, telling: Collection[int]) -> int:
+    """How many rows, from the last upwards, are totals or notes in a table that starts `first`.
+
+    In a column of words, `mean` or `*laughs*` is data if a `telling` column after it is filled.
+    """
     count, is_summary = 0, False
     for seen, row in enumerate(upwards, start=1):
         label, *rest = list(filter(None, row)) or [""]
+        place = row.index(label)
+        if seconds(first[place]) is None and any(row[n] for n in telling if n > place):
+            break
         name = letters(label) if all(map(is_meant_as_number, rest)) else ""
         if _SUMMARY.fullmatch(name):
             count, is_summary = seen, True

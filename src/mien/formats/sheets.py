@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import islice
@@ -11,9 +12,11 @@ from pathlib import Path
 import ftfy
 
 from mien.formats.limits import check_array, check_file, check_text, open_archive, reading
+from mien.formats.margins import letters
 
 _SEPARATORS = "\t;|,"
 _CONTENT = re.compile(rf'[^{_SEPARATORS}"\n]+')
+_WORD = re.compile("[a-zA-Z]{2}")
 _SAMPLE_ROWS = 40
 _SAMPLE_CHARACTERS = 1 << 22
 _HEAD_BYTES = 1 << 14
@@ -63,22 +66,34 @@ def read_workbook(path: Path) -> str:
     return text.getvalue()
 
 
-def first_rows(text: str) -> tuple[str, list[list[str]]]:
+def first_rows(text: str, keys: Collection[str]) -> tuple[str, list[list[str]]]:
     """The separator, and the rows that the text starts with."""
     lines = list(islice(io.StringIO(text[:_SAMPLE_CHARACTERS], newline=None), _SAMPLE_ROWS))
     # Without their content, the many files of one tool look alike and are sniffed once.
-    separator = _sniff(_CONTENT.sub("1", "".join(filter(str.strip, lines)).replace(" ", "")))
+    shape = _CONTENT.sub("1", "".join(filter(str.strip, lines)).replace(" ", ""))
+    marks = _header_marks(lines, keys)
+    separator = marks if len(marks) == 1 else _sniff(shape, marks)
     rows: list[list[str]] = []
     with suppress(csv.Error):  # A cell is very long.
         rows += csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return separator, rows
 
 
+def _header_marks(lines: Iterable[str], keys: Collection[str]) -> str:
+    """The separator is in the header. Transcripts and file names may hold the others."""
+    headers = "".join(
+        line
+        for line in filter(_WORD.search, lines)
+        if any(letters(cell) in keys for cell in _CONTENT.findall(line))
+    )
+    return "".join(mark for mark in _SEPARATORS if mark in headers or not headers) or "\t"
+
+
 @lru_cache(4 * _SAMPLE_ROWS)
-def _sniff(sample: str) -> str:
+def _sniff(sample: str, marks: str) -> str:
     from clevercsv import Detector
 
-    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
+    dialect = Detector().detect(sample, delimiters=list(marks))
     if dialect is None:
         raise ValueError("its separator is unclear")
     return dialect.delimiter or "\t"  # A single column has none.

@@ -14,7 +14,7 @@ import pandas as pd
 from mien.corpus.stream import Indices
 from mien.errors import MienError
 from mien.formats.limits import check_array, reading
-from mien.formats.margins import count_footer, find_header, is_data
+from mien.formats.margins import count_footer, find_header, is_data, letters
 from mien.formats.sheets import first_rows, is_workbook, read_text, read_workbook
 from mien.formats.tables import Cells, Table, as_typed, columns_of
 
@@ -33,7 +33,7 @@ def read_table(path: Path, *, keys: Collection[str] = (), numeric: bool = False)
     """
     text = read_workbook(path) if is_workbook(path) else read_text(path)
     with reading(path, "a table"):
-        separator, sample = first_rows(text)
+        separator, sample = first_rows(text, keys)
         top = find_header(sample, keys)
         header = [name.strip() for name in sample[top]]
         if is_data(header):
@@ -57,7 +57,8 @@ def read_table(path: Path, *, keys: Collection[str] = (), numeric: bool = False)
     table = Table(path, _named(path, header, columns), row_numbers, separator)
     filled = np.array([column == column for column in columns])  # NaN differs from itself.
     body = np.flatnonzero(filled.any(axis=0))
-    if footer := _count_footer(columns, body):
+    telling = [n for n, name in enumerate(header) if numeric or letters(name) in keys]
+    if footer := _count_footer(columns, body, telling):
         if not numeric:  # Among numbers, a word cannot have been meant as data.
             logger.warning(
                 "%s is read without row %d and any below it, which look like totals or notes; if"
@@ -80,7 +81,7 @@ def read_table(path: Path, *, keys: Collection[str] = (), numeric: bool = False)
     return table
 
 
-def _count_footer(columns: Sequence[Cells], rows: Indices) -> int:
+def _count_footer(columns: Sequence[Cells], rows: Indices, telling: Collection[int]) -> int:
     """How many of `rows` are totals or notes under the table."""
     if len(rows) < 2 or all(column.dtype != object for column in columns):
         return 0
@@ -92,7 +93,7 @@ def _count_footer(columns: Sequence[Cells], rows: Indices) -> int:
     unique = takewhile(
         lambda row: np.sum(columns[0] == columns[0][row]) < 2, rows[:0:-1][:_FOOTER_ROWS]
     )
-    return count_footer(map(typed, unique), typed(rows[0]))
+    return count_footer(map(typed, unique), typed(rows[0]), telling)
 
 
 def _named(path: Path, header: Sequence[str], columns: Sequence[Cells]) -> dict[str, Cells]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -87,6 +88,7 @@ def prepare(
     targets = list(dict.fromkeys([targets] if isinstance(targets, str) else targets))
     request = Request(targets, task, recipe.features, recipe.rates, recipe.reliability)
     read = _for_targets(read_source(Path(source), request), targets, task)
+    _check_known(modalities, read, recipe)
     recipe = defaults.complete(recipe, read, modalities)
     if read.task is not None and read.clips:
         read = replace(read, clips=splits.complete(read.clips, distinct_speakers=distinct_speakers))
@@ -113,17 +115,26 @@ def _for_targets(source: Source, targets: Sequence[str], kind: Kind | None) -> S
     return replace(source, task=task, labels=labels)
 
 
+def _check_known(modalities: Sequence[str], source: Source, recipe: Recipe) -> None:
+    """A table has only its `features`, and a `.csd` folder's first record names all of its own."""
+    known = {*recipe.features, *MADE_BY}
+    records = islice(source.records(), 1 if recipe.features else None)
+    for name in modalities:
+        while name not in known:
+            if (record := next(records, None)) is None:
+                raise unknown("modality", name, sorted(known))
+            known.update(record.streams)
+
+
 def _with_modalities(source: Source, modalities: Sequence[str]) -> Source:
     def records() -> Iterator[Record]:
-        seen: dict[str, object] = {}
+        seen: set[str] = set()
         for record in source.records():
-            seen |= dict.fromkeys(record.streams)
+            seen.update(record.streams)
             kept = {name: record.streams[name] for name in modalities if name in record.streams}
             yield replace(record, streams=kept)
         for name in modalities:
-            if name not in seen and name in MADE_BY:
-                raise MienError(f"No clip has the modality {name!r}; leave it out of --modalities.")
             if name not in seen:
-                raise unknown("modality", name, {**seen, **MADE_BY})
+                raise MienError(f"No clip has the modality {name!r}; leave it out of --modalities.")
 
     return replace(source, records=records)
