@@ -1,5 +1,7 @@
 """Legal corpora that are unlike the benchmarks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from toy import quick, toy_arrays
@@ -96,6 +98,23 @@ def test_validation_clips_are_known_again_in_a_corpus_prepared_anew():
     arrays["labels"]["c"] = arrays["labels"]["a"]
     again = model.evaluate(Corpus.from_arrays(**arrays).split("valid"))
     assert again.scores == model.evaluate(corpus.split("valid")).scores
+
+
+@pytest.mark.parametrize("stored_format", [1, 2])
+def test_other_sparse_clips_with_the_same_ids_are_scored(stored_format):
+    def bags(words, split):
+        features = {"words": np.eye(60)[words, None]}
+        return Corpus.from_arrays(features, {"a": np.arange(len(words))}, split=split)
+
+    words = np.arange(30)
+    model = mien.train(bags(words, ["train"] * 24 + ["valid"] * 6), "constant")
+    if stored_format == 1:
+        short = [digest[:12] for digest in model.card.seen]
+        model = replace(model, card=model.card.model_copy(update={"seen": short}))
+    else:
+        with pytest.raises(MienError, match="trained on these test clips"):
+            model.evaluate(bags(words, ["test"] * 30))
+    assert model.evaluate(bags(words + 30, ["test"] * 30)).clips == 30
 
 
 def test_test_clips_and_speakers_that_training_saw_are_not_scored(caplog):

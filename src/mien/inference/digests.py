@@ -4,36 +4,49 @@ import hashlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from mien.corpus import Corpus
-from mien.corpus.stream import Flags, Floats, Indices
+from mien.corpus.stream import Flags, Floats
+from mien.manifests import crc32
 
+_BYTES = 6
 _COLUMNS = 8
 
 
 def id_digests(ids: Iterable[str]) -> list[str]:
-    return [_digest(ascii(id_).encode(), 6) for id_ in ids]
+    return [_digest(ascii(id_).encode()) for id_ in ids]
 
 
 def clip_digests(corpus: Corpus) -> list[str]:
-    """Of each clip's id and first step, and then of its middle and last steps."""
-    starts, lengths = corpus.starts, corpus.lengths
-    later = np.hstack([_at(corpus, starts + lengths // 2), _at(corpus, starts + lengths - 1)])
-    return [
-        _digest(ascii(id_).encode() + first.tobytes(), 6) + _digest(rest.tobytes(), 2)
-        for id_, first, rest in zip(corpus.clips["id"], _at(corpus, starts), later, strict=True)
-    ]
+    """Of each clip's id and first few values, and then of three whole steps."""
+    steps = corpus.starts[:, None] + (corpus.lengths[:, None] - 1) * np.arange(3) // 2
+    sums = [0] * len(corpus)
+    for own in corpus.modalities.values():
+        sums = [crc32(own.values.take(rows, 0), crc) for rows, crc in zip(steps, sums, strict=True)]
+    return [f"{start}{crc:08x}" for start, crc in zip(_short_digests(corpus), sums, strict=True)]
 
 
 def among(corpus: Corpus, digests: Sequence[str]) -> Flags:
     """Which clips have one of these `clip_digests`. Format 1 stored only their first part."""
-    known, length = set(digests), len(digests[0])
-    return np.array([digest[:length] in known for digest in clip_digests(corpus)], bool)
+    known = set(digests)
+    if len(digests[0]) > 2 * _BYTES:
+        return np.array([digest in known for digest in clip_digests(corpus)], bool)
+    # Sparse or padded features start alike, and ids such as row numbers recur between corpora.
+    firsts = _firsts(corpus)
+    telling = firsts.any(axis=1) & ~pd.DataFrame(firsts).duplicated(keep=False).to_numpy()
+    found = [digest in known for digest in _short_digests(corpus)]
+    return np.asarray(np.logical_and(found, telling))
 
 
-def _at(corpus: Corpus, steps: Indices) -> Floats:
-    return np.hstack([own.values[steps, :_COLUMNS] for own in corpus.modalities.values()])
+def _short_digests(corpus: Corpus) -> list[str]:
+    clips = zip(corpus.clips["id"], _firsts(corpus), strict=True)
+    return [_digest(ascii(id_).encode() + first.tobytes()) for id_, first in clips]
 
 
-def _digest(content: bytes, size: int) -> str:
-    return hashlib.blake2b(content, digest_size=size).hexdigest()
+def _firsts(corpus: Corpus) -> Floats:
+    return np.hstack([own.values[corpus.starts, :_COLUMNS] for own in corpus.modalities.values()])
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=_BYTES).hexdigest()
