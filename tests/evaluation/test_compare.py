@@ -150,10 +150,12 @@ def test_mistakes_are_caught_before_anything_is_written(corpus, tmp_path, argume
     assert not (tmp_path / "out").exists()
 
 
-def test_another_folder_is_left_alone(corpus, tmp_path):
+def test_another_folder_is_left_alone(corpus, tmp_path, monkeypatch):
     (tmp_path / "results.json").write_text("mine")
-    with pytest.raises(MienError, match="already holds something else"):
-        mien.compare(corpus, output=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for output in (tmp_path, ""):
+        with pytest.raises(MienError, match="already holds something else"):
+            mien.compare(corpus, output=output)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 

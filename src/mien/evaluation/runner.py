@@ -51,8 +51,9 @@ class Runner:
 def running(output: PathLike | None, command: str, workers: Workers) -> Iterator[Runner]:
     """Keeps runs in a folder that is new, empty or `command`'s own, or else in a temporary one."""
     with closing(workers), ExitStack() as stack:
-        folder = Path(output or stack.enter_context(tempfile.TemporaryDirectory()))
-        claim_folder(folder, command)
+        if output is None:
+            output = stack.enter_context(tempfile.TemporaryDirectory())
+        claim_folder(folder := Path(output), command)
         recover(folder / "runs")
         yield Runner(folder / "runs", workers)
 
