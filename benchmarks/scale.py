@@ -76,6 +76,13 @@ ON_RECORDINGS = [
     ("predict", "predict model talk.mp4 -o out.csv", f"{MODEL}.predict('talk.mp4')"),
     ("explain", "explain model corpus -o out.html", f"mien.explain({MODEL}, 'corpus', 'out.html')"),
     ("stream", "stream model talk.mp4", None),
+    ("prepare whole", "prepare transcribed.csv --targets mood -o whole", None),
+    (
+        "train whole",
+        "train whole --set epochs=1 -o whole-model",
+        f"mien.train('whole', output='whole-model', {ONCE})",
+    ),
+    ("predict whole", "predict whole-model talk.mp4 -o whole.csv", None),
 ]
 
 

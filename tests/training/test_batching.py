@@ -10,7 +10,10 @@ import torch
 from toy import quick, toy_arrays, toy_corpus
 
 import mien
+from mien.models.network import Phase
+from mien.models.settings import NeuralSettings
 from mien.training import batching
+from mien.training.loop import _batches
 
 
 @pytest.mark.parametrize("name", ["auto", "caf", "late"])
@@ -42,14 +45,16 @@ def test_a_long_clip_is_predicted_without_short_ones():
     assert [list(clips) for clips in batches] == [[0, 1], [2], [3, 4]]
 
 
-@pytest.mark.parametrize("shuffle", ["shuffled", "shuffled_by_length"])
-def test_training_batches_of_long_clips_hold_fewer_of_them(shuffle):
-    examples = examples_of([3000] * 40)
-    batches = getattr(examples, shuffle)(32, np.random.default_rng(0))
-    assert sorted(np.concatenate(batches)) == list(range(40))
-    assert max(map(len, batches)) == 7
-    by_window = getattr(replace(examples, per_frame=True), shuffle)(32, np.random.default_rng(0))
-    assert len(by_window) == 2
+@pytest.mark.parametrize("by_length", [False, True])
+@pytest.mark.parametrize(
+    ("per_frame", "loss", "most"), [(False, None, 7), (False, "ccc", 32), (True, None, 32)]
+)
+def test_training_batches_of_long_clips_hold_fewer_of_them(by_length, per_frame, loss, most):
+    examples = replace(examples_of([3000] * 64), per_frame=per_frame)
+    phase = Phase("all", [], None, epochs=1, learning_rate=1, by_length=by_length)
+    batches = _batches(examples, phase, NeuralSettings(loss=loss), np.random.default_rng(0))
+    assert sorted(np.concatenate(batches)) == list(range(64))
+    assert max(map(len, batches)) == most
 
 
 def test_a_very_long_group_counts_as_several():

@@ -60,13 +60,23 @@ class Examples:
     def shuffled(self, size: int, random: np.random.Generator) -> list[Indices]:
         """The clips of each batch of an epoch, about `size` at a time."""
         order = self._in_groups(random.permutation(self._group_of_clip.max() + 1))
-        return self._bounded(self._cut(order, np.arange(len(order)) // size))
+        return self._cut(order, np.arange(len(order)) // size)
 
     def shuffled_by_length(self, size: int, random: np.random.Generator) -> list[Indices]:
         """The same, with clips of like length together."""
         order = np.argsort(self.lengths * random.uniform(1, _LENGTH_JITTER, len(self.lengths)))
         batches = np.array_split(order, -(-len(order) // size))
-        return self._bounded([batches[number] for number in random.permutation(len(batches))])
+        return [batches[number] for number in random.permutation(len(batches))]
+
+    def bounded(self, batches: list[Indices]) -> list[Indices]:
+        """These batches, with those of too many steps cut into several."""
+        if self.lengths.max() * max(map(len, batches)) < _MOST_STEPS:
+            return batches
+        return [
+            part
+            for clips in batches
+            for part in self._cut(clips, np.cumsum(self.lengths[clips]) // _MOST_STEPS)
+        ]
 
     def in_order(self) -> list[Indices]:
         """The clips of each batch for prediction, in order unless groups interleave."""
@@ -145,15 +155,6 @@ class Examples:
         """Split `order` into batches. A group goes whole into that of its first clip."""
         group_starts = np.flatnonzero(np.diff(self._group_of_clip[order], prepend=-1))
         return np.split(order, group_starts[1:][np.diff(batch_of_clip[group_starts]) > 0])
-
-    def _bounded(self, batches: list[Indices]) -> list[Indices]:
-        if self.per_frame or self.lengths.max() * max(map(len, batches)) < _MOST_STEPS:
-            return batches
-        return [
-            part
-            for clips in batches
-            for part in self._cut(clips, np.cumsum(self.lengths[clips]) // _MOST_STEPS)
-        ]
 
     def _gather(self, clips: Indices, starts: Indices, frames: Indices) -> Batch:
         steps = Ragged(-(-frames // self.pool), self.device)

@@ -14,6 +14,7 @@ from mien.corpus.stream import Indices
 from mien.errors import MienError
 from mien.models.batch import Output
 from mien.models.network import Network, Phase
+from mien.models.settings import NeuralSettings
 from mien.progress import track
 from mien.training.augmentation import with_speaker_noise
 from mien.training.batching import Examples
@@ -59,7 +60,6 @@ def _run_phase(
     weight_decay = min(settings.weight_decay, _MOST_DECAY / (updates * phase.learning_rate))
     optimiser = Optimiser(phase.parameters, weight_decay, settings.averaging * updates)
     variations = with_speaker_noise(training, settings.speaker_noise, random)
-    shuffle = Examples.shuffled_by_length if phase.by_length else Examples.shuffled
     changing = [*phase.parameters, *network.buffers()]
     best_weights = [weight.detach().clone() for weight in changing]
     state = [*best_weights, *optimiser.state]
@@ -72,7 +72,7 @@ def _run_phase(
         network.train()
         learning_rate = phase.learning_rate * settings.decay ** (epoch - 1)
         examples, losses = next(variations), []
-        batches = shuffle(examples, settings.batch_size, random)
+        batches = _batches(examples, phase, settings, random)
         for clips, factor in zip(batches, _schedule(phase, epoch, len(batches)), strict=True):
             for loss in _losses(network, phase, examples, clips, window):
                 optimiser.step(loss, learning_rate * factor)
@@ -96,6 +96,16 @@ def _run_phase(
         if epoch - standing.best_epoch >= settings.patience:
             break
     copy_weights(changing, best_weights)
+
+
+def _batches(
+    examples: Examples, phase: Phase, settings: NeuralSettings, random: np.random.Generator
+) -> list[Indices]:
+    shuffle = examples.shuffled_by_length if phase.by_length else examples.shuffled
+    batches = shuffle(settings.batch_size, random)
+    # Windows already bound a batch of recordings, and the CCC of a lone clip has no gradient.
+    whole = examples.per_frame or settings.loss in ("ccc", "l1+ccc")
+    return batches if whole else examples.bounded(batches)
 
 
 def _schedule(phase: Phase, epoch: int, batches: int) -> list[float]:
