@@ -33,6 +33,7 @@ _SHARED_CODE = (
     "soundtrack",
     "recording",
     "pretrained",
+    "onednn",
     "cache",
 )
 
