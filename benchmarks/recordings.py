@@ -12,8 +12,8 @@ from mien.features.containers import measure
 def long_recording(video, transcript, folder, minutes):
     """Fill `folder` with a small-picture recording and tables of it, and return the recording.
 
-    `transcribed.csv` and `untranscribed.csv` name it once for each split, with made-up `mood`
-    labels for the clips. In `rated.csv` it has made-up `arousal` ratings, five a second.
+    `transcribed.csv` names it once for each split, with made-up `mood` labels for the clips.
+    In `rated.csv` it has made-up `arousal` ratings, five a second.
     """
     folder.mkdir(parents=True, exist_ok=True)
     recording = folder / "talk.mp4"
@@ -26,7 +26,6 @@ def long_recording(video, transcript, folder, minutes):
     words = " ".join([transcript] * copies)
     tables = {
         "transcribed": clips.assign(transcript=words, mood=[1, 2, 3]),
-        "untranscribed": clips.assign(mood=[1, 2, 3]),
         "rated": clips.assign(transcript=words, annotations="ratings.csv"),
     }
     for name, table in tables.items():

@@ -26,6 +26,12 @@ ONCE = "settings={'epochs': 1}"
 MODEL, CORPUS = "mien.load('model')", "mien.Corpus.open('corpus')"
 
 # A row's name, its command and the command's twin. Later rows read what earlier ones wrote.
+EVALUATE = ("evaluate", "evaluate model corpus", f"{MODEL}.evaluate({CORPUS}.split('test'))")
+EXPLAIN = (
+    "explain",
+    "explain model corpus -o out.html",
+    f"mien.explain({MODEL}, 'corpus', 'out.html')",
+)
 ON_CLIPS = [
     (
         "prepare",
@@ -41,9 +47,9 @@ ON_CLIPS = [
         f"mien.train('corpus', output='model', {ONCE})",
     ),
     ("inspect model", "inspect model", f"{MODEL}.card"),
-    ("evaluate", "evaluate model corpus", f"{MODEL}.evaluate({CORPUS}.split('test'))"),
+    EVALUATE,
     ("predict", "predict model corpus -o out.csv", f"{MODEL}.predict({CORPUS})"),
-    ("explain", "explain model corpus -o out.html", f"mien.explain({MODEL}, 'corpus', 'out.html')"),
+    EXPLAIN,
     ("export", "export model -o out.onnx", f"{MODEL}.export('out.onnx')"),
     (
         "compare",
@@ -72,9 +78,9 @@ ON_RECORDINGS = [
         "train corpus --modalities voice,face --set epochs=1 -o model",
         f"mien.train('corpus', modalities=['voice', 'face'], output='model', {ONCE})",
     ),
-    ("evaluate", "evaluate model corpus", f"{MODEL}.evaluate({CORPUS}.split('test'))"),
+    EVALUATE,
     ("predict", "predict model talk.mp4 -o out.csv", f"{MODEL}.predict('talk.mp4')"),
-    ("explain", "explain model corpus -o out.html", f"mien.explain({MODEL}, 'corpus', 'out.html')"),
+    EXPLAIN,
     ("stream", "stream model talk.mp4", None),
     ("prepare whole", "prepare transcribed.csv --targets mood -o whole", None),
     (

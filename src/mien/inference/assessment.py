@@ -41,10 +41,11 @@ class Evaluation:
 
 def held_out_from(card: Card, pipeline: Pipeline, corpus: Corpus) -> Pipeline:
     """As much of `pipeline` as can be scored honestly on `corpus`."""
+    if not isinstance(pipeline.predictor, Ensemble):
+        return pipeline
     # Preparing the same table again, with another target say, changes the fingerprint.
     related = corpus.fingerprint == card.fingerprint or (corpus.clips["split"] == "valid").all()
-    validation = related and set(card.rotated).issuperset(id_digests(corpus.clips["id"]))
-    if validation and isinstance(pipeline.predictor, Ensemble):
+    if related and set(card.rotated).issuperset(id_digests(corpus.clips["id"])):
         return replace(pipeline, predictor=pipeline.predictor.first_only())
     return pipeline
 

@@ -49,10 +49,10 @@ def _margin(ranked: Floats) -> float:
     count = len(ranked)
     if (rank := math.ceil(COVERAGE * (count + 1))) <= count:
         return float(ranked[rank - 1])
-    from scipy import stats  # Slow to import, and seldom needed.
+    from scipy import special  # Seldom needed.
 
     # Too few errors to rank are taken to be normal; with none, to spread as the labels do.
     level = (1 + COVERAGE) / 2
     if not count:
-        return float(stats.norm.ppf(level))
-    return float(stats.t.ppf(level, count) * np.sqrt(np.mean(ranked**2)))
+        return float(special.ndtri(level))
+    return float(special.stdtrit(count, level) * np.sqrt(np.mean(ranked**2)))
